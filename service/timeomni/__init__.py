@@ -1,0 +1,1 @@
+"""Forecasts, imputations and their explanations, by the TimeOmni-VL method."""

@@ -1,0 +1,1 @@
+"""The models. Nothing outside this package knows which one is running."""
