@@ -1,0 +1,10 @@
+"""The checkpoint's understanding expert as a vLLM model. Runs in vLLM's environment, without our dependencies."""
+
+ARCHITECTURE = "TimeOmniVLReasoner"
+
+
+def register() -> None:
+    """The `vllm.general_plugins` entry point."""
+    from vllm import ModelRegistry
+
+    ModelRegistry.register_model(ARCHITECTURE, f"{__name__}.model:{ARCHITECTURE}")
