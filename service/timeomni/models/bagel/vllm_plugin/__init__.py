@@ -1,6 +1,7 @@
 """The checkpoint's understanding expert as a vLLM model. Runs in vLLM's environment, without our dependencies."""
 
 ARCHITECTURE = "TimeOmniVLReasoner"
+IMAGE_PLACEHOLDER = "<|image_pad|>"
 
 
 def register() -> None:

@@ -1,0 +1,147 @@
+import json
+import os
+import shutil
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from timeomni.errors import BadModel
+from timeomni.models.bagel import folder as folders
+from timeomni.models.bagel.folder import HUB_REPO, locate
+from timeomni.models.bagel.model import Bagel
+from timeomni.models.bagel.vllm_plugin.export import export_for_vllm
+
+KEY_PROJECTION = "language_model.model.layers.1.self_attn.k_proj_moe_gen.weight"
+
+
+@pytest.fixture
+def folder(checkpoint, tmp_path):
+    return shutil.copytree(checkpoint, tmp_path / "copy")
+
+
+@pytest.fixture
+def download(monkeypatch, tmp_path, folder):
+    """Stands in for the Hub, on a machine with 100 GB of disk."""
+    download = Mock(return_value=str(folder))
+    monkeypatch.setattr(folders, "snapshot_download", download)
+    monkeypatch.setattr(folders.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=100e9))
+    return download
+
+
+def shard(folder):
+    tensors = load_file(folder / "ema.safetensors")
+    weight_map = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
+    for file in set(weight_map.values()):
+        save_file({name: tensor for name, tensor in tensors.items() if weight_map[name] == file}, folder / file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    (folder / "ema.safetensors").unlink()
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(BadModel, match="nowhere is not a folder"):
+        Bagel.load(tmp_path / "nowhere")
+
+
+@pytest.mark.parametrize(
+    "name", ["llm_config.json", "vit_config.json", "ema.safetensors", "ae.safetensors", "vocab.json", "merges.txt"]
+)
+def test_a_missing_file_is_named(folder, name):
+    (folder / name).unlink()
+    with pytest.raises(BadModel, match=name):
+        Bagel.load(folder)
+
+
+@pytest.mark.parametrize("name", ["llm_config.json", "ema.safetensors", "ae.safetensors", "vocab.json"])
+def test_a_file_cut_short_is_named(folder, name):
+    os.truncate(folder / name, (folder / name).stat().st_size // 2)
+    with pytest.raises(BadModel, match=name):
+        Bagel.load(folder)
+
+
+def test_a_missing_size_is_named(folder):
+    (folder / "vit_config.json").write_text('{"hidden_size": 64}')
+    with pytest.raises(BadModel, match=r"vit_config\.json must give intermediate_size"):
+        Bagel.load(folder)
+
+
+def test_a_tokenizer_without_the_markers_is_refused(folder):
+    (folder / "tokenizer_config.json").write_text("{}")
+    with pytest.raises(BadModel, match=r"tokenizer_config\.json lacks the tokens .*vision_start"):
+        Bagel.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("file", "name"), [("ema.safetensors", KEY_PROJECTION), ("ae.safetensors", "decoder.mid.attn_1.q.weight")]
+)
+@pytest.mark.parametrize(("replacement", "complaint"), [(None, "is missing from"), (torch.zeros(1), "has shape")])
+def test_a_missing_or_misshapen_tensor_is_named(folder, checkpoint, file, name, replacement, complaint):
+    tensors = load_file(checkpoint / file) | {name: replacement}
+    save_file({key: tensor for key, tensor in tensors.items() if tensor is not None}, folder / file)
+    with pytest.raises(BadModel, match=complaint) as error:
+        Bagel.load(folder)
+    assert name in str(error.value)
+    assert file in str(error.value)
+
+
+def test_shards_load_like_one_file_and_a_missing_one_is_named(folder, bagel):
+    shard(folder)
+    torch.testing.assert_close(Bagel.load(folder).network.state_dict(), bagel.network.state_dict(), atol=0, rtol=0)
+    (folder / "model-1.safetensors").unlink()
+    with pytest.raises(BadModel, match=r"lacks model-1\.safetensors"):
+        Bagel.load(folder)
+
+
+def test_a_reasoner_needs_no_vae_file(folder):
+    (folder / "ae.safetensors").unlink()
+    assert not any("moe_gen" in name for name in Bagel.load(folder, paints=False).network.destinations())
+
+
+def test_too_little_memory_is_refused_before_any_download(download, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 4_000_000, "SC_PAGE_SIZE": 4000}.get)
+    with pytest.raises(BadModel, match="needs about 33 GB of memory in bf16, and cpu has 16 GB"):
+        Bagel.load(HUB_REPO, "cpu", "bf16")
+    download.assert_not_called()
+
+
+def test_too_little_disk_is_refused_before_any_download(download, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=5e9))
+    with pytest.raises(BadModel, match="has room for 5 GB"):
+        locate(HUB_REPO)
+    download.assert_not_called()
+
+
+def test_cuda_without_a_gpu_is_refused(checkpoint, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(BadModel, match="no NVIDIA GPU"):
+        Bagel.load(checkpoint, "cuda")
+
+
+def test_only_the_first_form_of_the_weights_that_exists_is_downloaded(download, folder):
+    (folder / "ema.safetensors").rename(folder / "model.safetensors")
+    assert locate(HUB_REPO) == folder
+    assert [call.kwargs["allow_patterns"][-1] for call in download.call_args_list] == [
+        "ema.safetensors",
+        "model.safetensors",
+    ]
+
+
+def test_a_failed_download_says_why(download):
+    download.side_effect = OSError("no route")
+    with pytest.raises(BadModel, match=f"Cannot download {HUB_REPO}: no route"):
+        locate(HUB_REPO)
+
+
+def test_the_export_links_to_the_weights_and_replaces_an_earlier_one(folder, checkpoint, tmp_path):
+    shard(folder)
+    export_for_vllm(folder, tmp_path / "export")
+    exported = export_for_vllm(checkpoint, tmp_path / "export")
+    assert [link.readlink() for link in exported.glob("*.safetensors")] == [checkpoint / "ema.safetensors"]
+
+
+def test_the_export_does_not_overwrite_a_checkpoint(folder):
+    with pytest.raises(BadModel, match="Export to a new folder"):
+        export_for_vllm(folder, folder)
