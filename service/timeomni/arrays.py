@@ -1,0 +1,17 @@
+"""Names for the array types. Throughout the package, NaN marks a missing value."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Pixels = NDArray[np.uint8]
+
+
+def median(values: Floats) -> float:
+    """The median of finite values. On short arrays a sort is several times faster than `np.median`."""
+    ordered = np.sort(values)
+    return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)

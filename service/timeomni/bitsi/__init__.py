@@ -1,0 +1,1 @@
+"""Bi-TSI: numbers to a period-folded image, and back."""

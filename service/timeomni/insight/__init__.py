@@ -1,0 +1,1 @@
+"""What is measured from a series, and the words that report it."""

@@ -1,0 +1,201 @@
+"""The rationale: what the series does, what the answer expects, and how sure it is.
+
+Each function writes a sentence together with the figures in it, so that no figure is missing from `facts`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from timeomni.arrays import Floats, Ints
+from timeomni.insight.facts import FEWEST_POINTS, Cycle, Facts
+from timeomni.insight.wording import Words, counted, percent
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The returned numbers, at the steps that were forecast or filled."""
+
+    positions: Ints
+    median: Floats
+    quantiles: Floats  # (levels, steps)
+    levels: tuple[float, ...]
+
+
+@dataclass
+class Rationale:
+    words: Words
+    sentences: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+    def say(self, sentence: str, **facts: Any) -> None:
+        self.sentences.append(sentence)
+        self.facts.update(facts)
+
+    def describe(self, facts: Facts, steps: int) -> None:
+        """What the history does."""
+        amount = self.words.amount
+        self.facts.update(observed=facts.observed, missing=steps - facts.observed, low=facts.low, high=facts.high)
+        if facts.low == facts.high:
+            self.say(
+                f"The series is constant at {amount(facts.low)}, over {counted(facts.observed, 'observed value')}."
+            )
+        elif facts.observed < FEWEST_POINTS:
+            extent = f"from {amount(facts.low)} to {amount(facts.high)}"
+            self.say(f"The series has only {facts.observed} values, {extent}: too few to show a pattern.")
+        else:
+            if facts.intermittent:
+                share = f"{percent(facts.floor_share)} of its values are {amount(facts.low)}"
+                self.say(
+                    f"The series is intermittent: {share}, and the rest reach {amount(facts.high)}.",
+                    floor_share=facts.floor_share,
+                )
+            self._cycles(facts)
+            self._level(facts)
+            self._outliers(facts)
+
+    def forecast(self, history: Floats, estimate: Estimate, period: int) -> None:
+        words, median = self.words, estimate.median
+        horizon, mean = len(median), float(median.mean())
+        # Compared with the same phases of the cycle, so that a season is not taken for a change.
+        back = -(-horizon // period) * period if horizon < 3 * period else horizon
+        start = len(history) - back
+        before = history[start : start + horizon] if start >= 0 else history[:0]
+        facts: dict[str, Any] = {"horizon": horizon, "span": words.span(horizon), "mean": mean}
+        verb = "averages" if horizon > 1 else "is"
+        text = f"Over the next {words.stretch(horizon)}, the forecast {verb} {words.amount(mean)}"
+        if np.count_nonzero(~np.isnan(before)) >= 0.8 * horizon:
+            earlier = float(np.nanmean(before))
+            when = f"in the last {words.stretch(horizon)}" if back == horizon else f"{words.span(back)} earlier"
+            facts.update(earlier_mean=earlier, earlier_by=words.span(back))
+            text += f", against {words.amount(earlier)} {when}"
+            if earlier > 0 and np.nanmin(history) >= 0 and mean > 0 and abs(mean / earlier - 1) >= 0.005:
+                facts["change"] = mean / earlier - 1
+                text += f" ({'up' if mean > earlier else 'down'} {percent(facts['change'])})"
+        if horizon > 2 and np.ptp(median) > 0.05 * words.reach > 0:
+            peak = int(median.argmax())
+            if period > 1 or 0 < peak < horizon - 1:
+                facts["peak"] = {"value": float(median[peak]), **self._place(int(estimate.positions[peak]))}
+                text += f", and peaks at {words.amount(median[peak])} {words.at(int(estimate.positions[peak]))}"
+            else:
+                facts["last"] = float(median[-1])
+                text += f", and {'rises' if peak else 'falls'} to {words.amount(median[-1])} by the end"
+        self.say(f"{text}.", forecast=facts)
+        self._certainty(estimate, {"at the first step": 0, "at the last": -1} if horizon > 1 else {"": 0})
+
+    def imputation(self, estimate: Estimate, left_open: int) -> None:
+        words, positions = self.words, estimate.positions
+        if len(positions):
+            starts = np.flatnonzero(np.diff(positions, prepend=-2) > 1)
+            lengths = np.diff(starts, append=len(positions))
+            longest, first = int(lengths.max()), int(positions[starts[lengths.argmax()]])
+            low, high = float(estimate.median.min()), float(estimate.median.max())
+            gaps = f"{counted(len(positions), 'value')} {'was' if len(positions) == 1 else 'were'} filled"
+            if len(starts) > 1:
+                gaps += f" in {len(starts):,} gaps, the longest of {words.span(longest)}"
+            extent = words.amount(low) if low == high else f"values from {words.amount(low)} to {words.amount(high)}"
+            self.say(
+                f"{gaps} starting {words.at(first)}, with {extent}.",
+                filled={
+                    **{"count": len(positions), "gaps": len(starts), "low": low, "high": high},
+                    "longest": {"steps": longest, "span": words.span(longest), **self._place(first)},
+                },
+            )
+            widest = int(np.argmax(estimate.quantiles[-1] - estimate.quantiles[0])) if estimate.levels else 0
+            self._certainty(estimate, {"where it is widest": widest})
+        if left_open:
+            self.say(f"Gaps longer than `max_gap` were left open: {counted(left_open, 'value')}.", left_open=left_open)
+        elif not len(positions):
+            self.say("Nothing is missing.")
+
+    def _certainty(self, estimate: Estimate, places: dict[str, int]) -> None:
+        if len(estimate.levels) < 2:
+            self.say("No interval was computed; ask for two or more quantiles to get one.")
+            return
+        amount, coverage = self.words.amount, estimate.levels[-1] - estimate.levels[0]
+        low, high = estimate.quantiles[0], estimate.quantiles[-1]
+        name = f"The {coverage * 100:.6g}% interval"
+        if (low == high).all():
+            self.say(f"{name} has no width, since the history never strays.", interval={"coverage": coverage})
+            return
+        ranges = [f"from {amount(low[step])} to {amount(high[step])} {place}".strip() for place, step in places.items()]
+        ends = [
+            {"low": float(low[step]), "high": float(high[step]), "index": int(estimate.positions[step])}
+            for step in places.values()
+        ]
+        self.say(f"{name} runs {', and '.join(ranges)}.", interval={"coverage": coverage, "at": ends})
+
+    def _cycles(self, facts: Facts) -> None:
+        words = self.words
+        self.facts["cycles"] = [self._cycle_facts(cycle) for cycle in facts.cycles]
+        if not facts.cycles:
+            if facts.intermittent:
+                self.say("It has no clear cycle.")
+            else:
+                extent = f"from {words.amount(facts.low)} to {words.amount(facts.high)}"
+                self.say(f"The series has no clear cycle, and ranges {extent}.")
+        for order, (cycle, stated) in enumerate(zip(facts.cycles, self.facts["cycles"], strict=True)):
+            every = f"every {words.stretch(cycle.period)}"
+            timing = (
+                f", highest {stated['peak']} and lowest {stated['trough']}"
+                if stated["peak"] != stated["trough"]
+                else ""
+            )
+            share = f"{percent(cycle.strength)} of the variation around its level"
+            if order:
+                self.say(f"A second pattern repeats {every} and spans {words.size(cycle.swing)}{timing}.")
+            elif cycle.strength < 0.2 or not cycle.swing:
+                self.say(f"A weak cycle of {words.span(cycle.period)} explains only {share}.")
+            else:
+                subject = "It" if facts.intermittent else "The series"
+                swing = f"with a swing of {words.size(cycle.swing)}{timing}"
+                self.say(f"{subject} repeats {every} {swing}; that explains {share}.")
+
+    def _cycle_facts(self, cycle: Cycle) -> dict[str, Any]:
+        return {
+            "period": cycle.period,
+            "span": self.words.span(cycle.period),
+            "strength": cycle.strength,
+            "swing": cycle.swing,
+            "peak": self.words.moment(cycle.peak, cycle.period),
+            "trough": self.words.moment(cycle.trough, cycle.period),
+        }
+
+    def _level(self, facts: Facts) -> None:
+        words = self.words
+        self.facts["trend"] = facts.trend
+        self.facts["level_shifts"] = [{"size": shift.size, **self._place(shift.index)} for shift in facts.shifts]
+        trend = f"{'rose' if facts.trend > 0 else 'fell'} by {words.size(facts.trend)} over the history"
+        if facts.shifts:
+            steps = [
+                f"{'up' if s.size > 0 else 'down'} by {words.size(s.size)} {words.at(s.index)}" for s in facts.shifts
+            ]
+            self.say(f"Its level stepped {', then '.join(steps)}{f', and otherwise {trend}' if facts.trend else ''}.")
+        else:
+            self.say(f"Its level {trend}." if facts.trend else "It shows no steady trend.")
+
+    def _outliers(self, facts: Facts) -> None:
+        self.facts["outliers"] = {"count": len(facts.outliers)}
+        if facts.outliers:
+            worst, amount = facts.outliers[0], self.words.amount
+            which = (
+                "One value stands out:"
+                if len(facts.outliers) == 1
+                else f"{len(facts.outliers):,} values stand out, most of all"
+            )
+            place = self.words.at(worst.index)
+            self.say(f"{which} {amount(worst.value)} {place}, where about {amount(worst.expected)} was usual.")
+            self.facts["outliers"]["largest"] = {
+                "value": worst.value,
+                "expected": worst.expected,
+                **self._place(worst.index),
+            }
+
+    def _place(self, position: int) -> dict[str, Any]:
+        axis = self.words.axis
+        return {"index": position, "time": axis.labels(position, position + 1)[0] if axis else None}

@@ -1,0 +1,1 @@
+"""What users send: the time axis, tables, and the cycles found in a series."""

@@ -1,0 +1,178 @@
+"""Period detection: propose by autocorrelation, confirm in the spectrum, subtract, and look again."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+from scipy.special import gammaincc
+
+from timeomni.arrays import Floats, Ints, median
+
+LOOKBACK = 20_000  # steps searched, ending at the last observed one
+FEWEST_POINTS = 8
+FALSE_ALARMS = 0.01  # the chance of confirming a cycle in a series that has none
+CALENDAR_BONUS = 1.1  # the frequency's usual cycles win close calls, and nothing more
+
+
+@dataclass(frozen=True, slots=True)
+class Cycles:
+    periods: tuple[int, ...]  # none, one or two, the main one first
+    calendar: tuple[int, ...] = ()  # what the frequency suggests, the shortest first
+
+    @property
+    def period(self) -> int:
+        """1 where nothing repeats."""
+        return self.periods[0] if self.periods else 1
+
+
+def detect(values: Floats, calendar: tuple[int, ...] = (), period: int | None = None) -> Cycles:
+    """Find up to two cycles. A stated `period` is taken as the main one."""
+    times = np.flatnonzero(~np.isnan(values))
+    times = times[times > times[-1] - LOOKBACK]
+    stated = (period,) if period and period > 1 else ()
+    if period == 1 or len(times) < FEWEST_POINTS:
+        return Cycles(stated, calendar)
+    rest, times = _tamed(values[times]), times - times[0]
+
+    found: dict[int, float] = {}  # period: the variance of its profile
+    for _ in range(4):
+        known = stated[0] if stated and not found and 2 * stated[0] <= times[-1] + 1 else None
+        best = known or _next_period(np.interp(np.arange(times[-1] + 1), times, rest), calendar, found)
+        if not best:
+            break
+        phases = times % best
+        swings = rest - moving_level(rest, times, int(times[-1]) + 1, best)[times]
+        seasonal = (np.bincount(phases, swings) / np.bincount(phases).clip(min=1))[phases]
+        rest, found[best] = rest - seasonal, float(seasonal.var())
+    periods = _main_two(found, calendar)
+    if stated:
+        periods = (*stated, *(other for other in periods if stated[0] % other))[:2]
+    return Cycles(periods, calendar)
+
+
+def moving_level(values: Floats, times: Ints, steps: int, period: int) -> Floats:
+    """The mean over one whole cycle around each step. Near the ends, it continues along its slope."""
+    level: Floats = uniform_filter1d(np.interp(np.arange(steps), times, values), period)
+    first, last = period // 2, steps - (period + 1) // 2
+    reach = max(min(period, last - first), 1)
+    level[:first] = level[first] + (level[first] - level[first + reach]) / reach * np.arange(first, 0, -1)
+    level[last:] = level[last] + (level[last] - level[last - reach]) / reach * np.arange(steps - last)
+    return level
+
+
+def _tamed(values: Floats) -> Floats:
+    """Unit-sized values with the few wildest pulled in, so that one spike cannot hide a cycle."""
+    ordered = np.sort(values)
+    few = min(len(values) // 40, 2) + len(values) // 1000
+    low, high, centre = ordered[few], ordered[-1 - few], median(values)
+    margin = (high - low) / 4
+    tamed: Floats = (np.clip(values, low - margin, high + margin) - centre) / ((high - low) or 1.0)
+    return tamed
+
+
+def _next_period(filled: Floats, calendar: tuple[int, ...], found: dict[int, float]) -> int | None:
+    steps = len(filled)
+    variance, strength = _periodic_variance(filled)
+    periods = np.arange(len(strength))
+    # A multiple of a period repeats just as well, but fewer times.
+    merit = strength * np.sqrt(steps / periods.clip(min=1) - 1)
+    merit[variance < 0.02 * max(found.values(), default=1e-7)] = 0
+    for known in found:  # a cycle that drifts leaves a trace at the periods beside it
+        merit[np.abs(periods - known) * steps < 2 * periods * known] = 0
+    usual = [period for period in calendar if period < len(merit)]
+    favoured = strength.copy()
+    favoured[usual] = 1 - (1 - strength[usual]) / CALENDAR_BONUS
+    is_peak = (favoured >= np.roll(favoured, 1)) & (favoured >= np.roll(favoured, -1))
+    is_peak[:6] = True  # neighbours among the shortest periods are unrelated cycles
+    # Two or three events can be evenly spaced by luck, so few cycles must repeat closely.
+    ranking = merit * is_peak * (strength > np.minimum((2.5 if found else 1.7) * periods / steps, 1 if found else 0.9))
+    ranking[usual] = (merit * is_peak)[usual] * CALENDAR_BONUS
+    best = [period for period in np.argsort(-ranking)[:2].tolist() if ranking[period] > 0]
+    for period in dict.fromkeys([*usual, *best] if found else [*best, *usual]):
+        if merit[period] < 0.1:
+            continue
+        # A period picked from the whole range has had that many chances to look good.
+        threshold = FALSE_ALARMS if period in usual else FALSE_ALARMS / steps / 2
+        if _chance_of(filled, period, found) < threshold:
+            # Few cycles cannot tell neighbouring periods apart, so the calendar's is the better bet.
+            close = [near for near in usual if abs(near - period) * steps < 0.25 * period**2 and merit[near] > 0]
+            return next((near for near in close if strength[near] > 0.9 * strength[period]), period)
+    return None
+
+
+def _periodic_variance(filled: Floats) -> tuple[Floats, Floats]:
+    """For every period up to half the length: the variance that repeats, and its share of that around the level.
+
+    It is the autocovariance at the period's multiples, less its mean over the cycle around each, which is the level's.
+    """
+    steps = len(filled)
+    size = fft.next_fast_len(2 * steps, real=True)
+    # With both ends near zero, the series joins its padding without a step.
+    spectrum = fft.rfft(filled - np.linspace(filled[:4].sum() / 4, filled[-4:].sum() / 4, steps), size)
+    covariance = fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[:steps] / steps
+    covariance = np.concatenate([covariance, np.zeros(steps // 4 + 2)])
+    integral = np.repeat(covariance, 2).cumsum() / 2 - covariance[0] / 2  # from lag 0, at every half step
+
+    period, lag, starts, overlap = _multiples(steps)
+    repeating = covariance[lag] - (integral[2 * lag + period] - integral[2 * lag - period]) / period
+    periods = period[starts]
+    variance = np.add.reduceat(repeating, starts) / overlap
+    around_level = covariance[0] - 2 * integral[periods] / periods
+    return np.append([0, 0], variance), np.append([0, 0], variance / (np.abs(around_level) + 1e-12))
+
+
+@lru_cache(maxsize=8)
+def _multiples(steps: int) -> tuple[Ints, Ints, Ints, Floats]:
+    """Every (period, multiple of it) inside the series, where each period's run starts, and the run's total overlap."""
+    periods = np.arange(2, steps // 2 + 1)
+    counts = (steps - periods // 2 - 1) // periods
+    starts = counts.cumsum() - counts
+    period = periods.repeat(counts)
+    lag = period * (np.arange(len(period)) - starts.repeat(counts) + 1)
+    return period, lag, starts, np.add.reduceat(1 - lag / steps, starts)
+
+
+def _chance_of(filled: Floats, period: int, found: dict[int, float]) -> float:
+    """The chance that noise of any colour puts this much power on the period's harmonics.
+
+    Over whole cycles, the harmonics fall on exact bins. Each is compared with the bins beside it.
+    """
+    cycles = len(filled) // period
+    window = filled[len(filled) - cycles * period :]
+    changes = np.diff(window, prepend=window[0])
+    # Wrap around as if the trend went on for one more step, so that a trend leaks nothing.
+    changes[0] = (
+        window[0] - window[-1] + (window[-period:].sum() - window[:period].sum()) / period * cycles / (cycles - 1)
+    )
+    power = np.abs(fft.rfft(changes)) ** 2
+    harmonics = np.arange(1, period // 2 + 1)
+    for other in found:
+        harmonics = harmonics[harmonics * other % period != 0]
+    if not len(harmonics):
+        return 1.0
+
+    beside = np.append(0, power[np.arange(len(power)) % cycles != 0].cumsum())
+    rank, reach = harmonics * (cycles - 1), min(max(cycles // 2, 6), 16)
+    first, last = (rank - reach).clip(min=0), (rank + reach).clip(max=len(beside) - 1)
+    surprise = (last - first) * np.log1p(
+        power[harmonics * cycles] / (beside[last] - beside[first] + 1e-9 * power.max() + 1e-30)
+    )
+    # A smooth cycle shows in its first harmonics, and a sharp one in all of them.
+    counts = np.unique(np.minimum(3 ** np.arange(math.ceil(math.log(len(harmonics), 3)) + 1), len(harmonics)))
+    return float(gammaincc(counts, surprise.cumsum()[counts - 1]).min()) * len(counts)
+
+
+def _main_two(found: dict[int, float], calendar: tuple[int, ...]) -> tuple[int, ...]:
+    """Fold harmonics into their cycle (two rush hours make one day), and keep the two largest."""
+    found = dict(sorted(found.items()))
+    for short in list(found):
+        for long in found:
+            is_harmonic = long // short <= 4 or (long in calendar[:1] and long // short <= 12)
+            if long > short and long % short == 0 and is_harmonic and short not in calendar:
+                found[long] += found.pop(short)
+                break
+    two = sorted(sorted(found, key=found.__getitem__)[-2:])
+    return tuple(two if not two or found[two[0]] > 0.1 * found[two[-1]] else reversed(two))

@@ -1,0 +1,170 @@
+"""Placing values on their regular grid, by the request's rules for absent and repeated stamps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from timeomni.arrays import Floats, Ints
+from timeomni.errors import InvalidInput, TooLarge
+from timeomni.series.axis import Axis, NumberAxis, TimeAxis
+from timeomni.series.fitting import Fit, check_size, fit_numbers, fit_times, grid_through, locate
+from timeomni.series.series import MOST_STEPS, Notice, Series
+from timeomni.series.stamps import LATEST, Stamp, read_stamps
+from timeomni.series.step import Step
+
+
+@dataclass
+class Placer:
+    """Holds one request's rules. Its errors begin in lower case, to follow the name of the series."""
+
+    step: Step | None = None
+    timezone: str | None = None
+    time_unit: str | None = None
+    end: Stamp | None = None
+    absent: Literal["missing", "zero"] = "missing"
+    duplicates: Literal["error", "last"] = "error"
+    _latest: tuple[Sequence[Stamp], Fit] | None = field(default=None, init=False)
+
+    def agree_on_step(self, every_stamp: Sequence[Stamp]) -> None:
+        """Infer one step from all series together. A product that rarely sells cannot tell its own."""
+        with suppress(InvalidInput, TooLarge):  # then each series is judged on its own
+            if every_stamp and isinstance(axis := self._fit(every_stamp).axis, TimeAxis):
+                self.step, self._latest = axis.step, None
+
+    def place(self, series: Series, timestamps: Sequence[Stamp] | None, start: Stamp | None) -> None:
+        """Give the series its axis, and spread its values over it."""
+        if timestamps is not None and start is not None:
+            raise InvalidInput("it has both `timestamps` and `start`. Send one of them.")
+        if timestamps is not None:
+            if len(timestamps) != len(series.values):
+                raise InvalidInput(
+                    f"it has {len(series.values):,} values and {len(timestamps):,} timestamps. Send as many of each."
+                )
+            fit = self._fit(timestamps)
+            series.values = self._spread(series, timestamps, fit.positions)
+            series.axis, series.notices = fit.axis, [*fit.notices, *series.notices]
+        elif start is not None:
+            series.axis = self._fit([start]).axis
+        step = series.axis.step if isinstance(series.axis, TimeAxis) else self.step
+        series.calendar = step.calendar if step else ()
+        if self.end is not None:
+            self._end(series, self.end)
+
+    def align(self, group: Sequence[Series], most_points: int) -> int:
+        """Pad the series of a multivariate request to one axis, and return its length."""
+        dated = [series for series in group if series.axis]
+        if len(dated) == len(group):
+            earliest = min(dated, key=lambda series: series.axis.first if series.axis else 0)
+            leads = [_steps_between(earliest, series) for series in group]
+            steps = max(lead + len(series.values) for lead, series in zip(leads, group, strict=True))
+            if steps > min(MOST_STEPS, most_points // len(group)):
+                raise TooLarge(
+                    f"On one axis, each series would span {steps:,} steps, which is past the limits. Check their times."
+                )
+            for lead, series in zip(leads, group, strict=True):
+                series.pad(lead, steps - lead - len(series.values), self._filler)
+                series.axis = earliest.axis
+        for series in group:
+            if len(series.values) != len(group[0].values):
+                raise InvalidInput(
+                    f"{series.name} has {len(series.values):,} steps and {group[0].name} has {len(group[0].values):,}. "
+                    "With `multivariate`, give them equal lengths, or give each its timestamps."
+                )
+        return len(group[0].values)
+
+    @property
+    def _filler(self) -> float:
+        return 0.0 if self.absent == "zero" else np.nan
+
+    def _fit(self, stamps: Sequence[Stamp]) -> Fit:
+        if not self._latest or self._latest[0] != stamps:  # the series of a panel mostly share their stamps
+            sparse = self.absent == "zero"
+            if self.time_unit or str in map(type, stamps):
+                self._latest = stamps, fit_times(stamps, self.step, self.timezone, self.time_unit, sparse)
+            else:
+                self._latest = stamps, fit_numbers(stamps, sparse)
+        return self._latest[1]
+
+    def _spread(self, series: Series, stamps: Sequence[Stamp], positions: Ints) -> Floats:
+        counts = np.bincount(positions)
+        if repeats := int((counts - 1).clip(min=0).sum()):
+            repeated = stamps[int(np.argmax(counts[positions] > 1))]
+            if self.duplicates == "error":
+                raise InvalidInput(
+                    f'the stamp {repeated} is repeated. Remove one, or set `duplicates` to "last". '
+                    "If the clocks went back then, set `timezone`."
+                )
+            series.notices.append(
+                Notice(
+                    "duplicates_dropped",
+                    f"Of repeated stamps, the last was kept: {repeats:,} dropped, the first at {repeated}.",
+                )
+            )
+        if absent := int(np.count_nonzero(counts == 0)):
+            taken_as = "zero" if self.absent == "zero" else "missing"
+            series.notices.append(
+                Notice(
+                    "missing_timestamps",
+                    f"Steps with no timestamp were taken as {taken_as}: {absent:,} of {len(counts):,}.",
+                )
+            )
+        values = np.full(len(counts), self._filler)
+        values[positions] = series.values  # of repeated positions, numpy keeps the last
+        return values
+
+    def _end(self, series: Series, end: Stamp) -> None:
+        if series.axis is None:
+            raise InvalidInput("`end` needs its `timestamps` or `start`. Send one of them, or leave out `end`.")
+        steps, had = self._steps_through(series.axis, end), len(series.values)
+        if steps < 1:
+            raise InvalidInput(f"it begins after `end`, {end}. Move `end`, or leave the series out.")
+        check_size(steps)
+        if steps < had:
+            series.notices.append(Notice("cut_at_end", f"Steps after `end` were left out: {had - steps:,}."))
+        elif steps > had:
+            series.notices.append(
+                Notice("padded_to_end", f"Steps up to `end` were added as {self.absent}: {steps - had:,}.")
+            )
+        series.values = series.values[:steps]
+        series.pad(0, steps - len(series.values), self._filler)
+
+    def _steps_through(self, axis: Axis, end: Stamp) -> int:
+        if isinstance(axis, NumberAxis):
+            if isinstance(end, str):
+                raise InvalidInput("its times are plain numbers, and `end` is not. Send `end` as a number.")
+            return int(np.clip(np.floor((end - axis.first) / axis.step + 1e-9), -1, 1e15)) + 1
+        if not isinstance(end, str) and not self.time_unit:
+            raise InvalidInput("its times are dates, and `end` is a number. Send `end` as a date.")
+        reading = read_stamps([end], axis.zone, self.time_unit)
+        last = (reading.wall if axis.on_wall_clock else reading.instants)[0]
+        return int(np.searchsorted(grid_through(axis.step, np.datetime64(axis.first, "us"), last), last, "right"))
+
+
+def check_reach(series: Series, horizon: int) -> None:
+    """ISO 8601 has four digits for the year."""
+    axis = series.axis
+    if isinstance(axis, TimeAxis):
+        last = axis.first + (len(series.values) + horizon) * axis.step.seconds * 1e6
+        if last > LATEST.astype(int):
+            raise InvalidInput("its last step would lie beyond the year 9998. Check `freq` and `horizon`.")
+
+
+def _steps_between(earliest: Series, series: Series) -> int:
+    base, axis = earliest.axis, series.axis
+    if isinstance(base, NumberAxis) and isinstance(axis, NumberAxis) and base.step == axis.step:
+        steps = (axis.first - base.first) / base.step
+        if abs(steps - round(steps)) < 1e-3:
+            return round(steps)
+    elif isinstance(base, TimeAxis) and isinstance(axis, TimeAxis):
+        same_clock = replace(axis, first=base.first, form=base.form, zone=axis.zone and base.zone) == base
+        firsts = np.array([base.first, axis.first], "M8[us]")
+        if same_clock and (positions := locate(base.step, firsts[0], firsts)) is not None:
+            return int(positions[1])
+    raise InvalidInput(
+        f"{series.name} and {earliest.name} are on different time grids. "
+        "With `multivariate`, resample them to one, or set `freq`."
+    )
