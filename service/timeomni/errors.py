@@ -1,11 +1,13 @@
 """Every error that a caller can see. Each knows its HTTP status, and its message says what to do.
 
 TimeOmniError
+├── Malformed       400  the body cannot be read at all
 ├── InvalidInput    422  the request cannot be answered as written
 ├── TooLarge        413  it is past a stated limit
 ├── Unauthorized    401
 ├── NotFound        404
 ├── Conflict        409  an idempotency key was reused for another request
+├── CallerLeft      408  seen only in logs and metrics
 ├── Overloaded      429  retry later
 ├── Unavailable     503  a part of the service is down; retry later
 └── BadModel        500  a model folder is wrong or incomplete, or the machine cannot run it
@@ -16,6 +18,11 @@ class TimeOmniError(Exception):
     status = 500
     code = "internal_error"
     retry_after_s: int | None = None
+
+
+class Malformed(TimeOmniError):
+    status = 400
+    code = "malformed"
 
 
 class InvalidInput(TimeOmniError):
@@ -41,6 +48,11 @@ class NotFound(TimeOmniError):
 class Conflict(TimeOmniError):
     status = 409
     code = "conflict"
+
+
+class CallerLeft(TimeOmniError):
+    status = 408
+    code = "caller_left"
 
 
 class Overloaded(TimeOmniError):

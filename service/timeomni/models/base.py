@@ -1,0 +1,162 @@
+"""What a model supplies: a way to lay series out as pictures, a reasoner, and a generator.
+
+A `Model` needs no torch. Its reasoner and generator do, and only the roles that run them load them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from timeomni.arrays import Floats, Mask, Pixels
+from timeomni.insight.question import Question, Said
+from timeomni.series.cycles import Cycles
+from timeomni.series.series import Notice
+
+
+class Steering(Struct, frozen=True):
+    """The user's own outlook, each as a share of what would otherwise be expected."""
+
+    level_change: float = 0.0
+    trend_change: float = 0.0  # reached at the last step
+    amplitude_change: float = 0.0
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What a request asks of a model. `Model.settle` fills in whatever is None."""
+
+    horizon: int = 0  # 0 for an imputation
+    levels: tuple[float, ...] | None = None  # ascending
+    think: bool = True
+    seed: int = 0
+    steps: int | None = None
+    samples: int | None = None
+    text_guidance: float | None = None
+    image_guidance: float | None = None
+    steering: Steering | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    horizon: int
+    steps: int
+    samples: int
+    bands: int  # series of a multivariate group that inform each other
+    covariates: int  # of one series
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In estimated seconds of one worker."""
+
+    batch: float  # a worker takes on about this much at once
+    interactive: float  # a request above this travels in the bulk lane
+    backlog: float  # the interactive lane is full at this much
+
+
+@dataclass(frozen=True)
+class Band:
+    """One variable to complete. Both arrays run to the end of the horizon."""
+
+    values: Floats
+    wanted: Mask
+    cycles: Cycles
+
+
+@dataclass
+class Completion:
+    median: Floats  # (wanted steps,), in the band's own units
+    quantiles: Floats  # (levels, wanted steps)
+    notices: list[Notice] = field(default_factory=list)
+
+
+class Picture(Struct, kw_only=True):
+    """One image. A model adds what it needs, and the stages fill in the last two fields."""
+
+    bands: list[int]  # which of the group's bands it shows
+    options: Options
+    question: Question | None = None  # then it is answered in `thought`, and not painted
+    thought: str | None = None
+    painting: np.ndarray | None = None
+
+    @property
+    def needs_thought(self) -> bool:
+        return self.thought is None and (self.options.think or self.question is not None)
+
+    @property
+    def needs_painting(self) -> bool:
+        return self.painting is None and self.question is None
+
+
+P = TypeVar("P", bound=Picture)
+P_contra = TypeVar("P_contra", bound=Picture, contravariant=True)
+
+
+class Reasoner(Protocol[P_contra]):
+    def think(self, pictures: Sequence[P_contra]) -> list[str]: ...
+
+    def count_tokens(self, thought: str) -> int: ...
+
+    def check(self) -> None:
+        """Raise `Unavailable` if a server that it relies on is down."""
+
+
+class Generator(Protocol[P_contra]):
+    def paint(self, pictures: Sequence[P_contra]) -> list[np.ndarray]:
+        """Raises `MemoryError` where the batch does not fit."""
+
+
+class Model(ABC, Generic[P]):
+    name: str
+    limits: Limits
+    costs: Costs
+    picture_type: type[P]
+
+    @abstractmethod
+    def settle(self, options: Options) -> Options:
+        """Fill in the defaults, and refuse what this model cannot do."""
+
+    @abstractmethod
+    def cost(self, bands: int, steps: int, wanted: int, options: Options) -> float:
+        """Estimated seconds for a group of equally long bands with `wanted` steps to paint in all."""
+
+    @abstractmethod
+    def lay_out(self, bands: Sequence[Band], options: Options) -> list[P]: ...
+
+    @abstractmethod
+    def read(self, bands: Sequence[Band], pictures: Sequence[P], options: Options) -> list[Completion]:
+        """The painted pictures, as numbers for each band."""
+
+    @abstractmethod
+    def pose(self, bands: Sequence[Band], questions: Sequence[Question], options: Options) -> list[P]:
+        """A picture for each question that this model was trained to answer. The rest are measured."""
+
+    @abstractmethod
+    def interpret(self, picture: P) -> Said:
+        """The answer to a posed question."""
+
+    @abstractmethod
+    def images(self, picture: P) -> tuple[Pixels, Pixels | None]:
+        """RGB, as the model saw it and as it painted it."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of the weights. Only roles that load them may ask."""
+
+    @abstractmethod
+    def load_reasoner(self, device: str | None, vllm_url: str | None) -> Reasoner[P]: ...
+
+    @abstractmethod
+    def load_generator(self, device: str | None) -> Generator[P]: ...
+
+    @abstractmethod
+    def export_for_vllm(self, target: Path) -> dict[str, object]:
+        """Write the reasoner to a folder, and return the options that `vllm serve` needs for it."""
+
+    def served_name(self) -> str:
+        """What vLLM must call these weights."""
+        return f"{self.name}-{self.fingerprint()}"

@@ -1,0 +1,81 @@
+"""A batch of Bi-TSI bands at one pixel per step, and the measures that both branches read from it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from timeomni.arrays import Floats, Ints
+from timeomni.models.mini.neighbours import ALL, Neighbours
+
+PATCH = 16  # pixels per token of the painter
+TILE = 3072  # the most pixels of a band that the painter attends over at once
+
+
+class Canvas:
+    """Bands end together and are padded on the left, as a fold is. Padding changes no band's result."""
+
+    def __init__(self, bands: Sequence[Floats], periods: Ints) -> None:
+        """Each band is in sigmas, with NaN where masked. `periods` is (bands, 2): the fold, and a second cycle."""
+        self.periods = periods
+        self.lengths = np.array([len(band) for band in bands])
+        self.steps = -(-int(self.lengths.max()) // PATCH) * PATCH
+        padded = self.pad(bands, np.nan)
+        self.observed = ~np.isnan(padded)
+        self.values = np.where(self.observed, padded, np.float32(0))
+        self.floor = np.fmin.reduce(padded, axis=1, keepdims=True)
+        self.count = self.observed.sum(1, keepdims=True).astype(np.float32)
+        self.in_time = Neighbours(self.observed, np.ones(len(bands), int))
+        self.in_row = Neighbours(self.observed, periods[:, 0])
+        # How far a level looks to each side: whole cycles, and at least eight steps.
+        self.span = periods[:, :1] * -(-8 // periods[:, :1])
+
+    def pad(self, bands: Sequence[Floats], padding: float = 0.0) -> Floats:
+        """Line up one array per band, each (..., its steps), as (bands, ..., steps)."""
+        padded = np.full((len(bands), *bands[0].shape[:-1], self.steps), padding, np.float32)
+        for row, band in zip(padded, bands, strict=True):
+            row[..., self.steps - band.shape[-1] :] = band
+        return padded
+
+    def average(self, pixels: Floats) -> Floats:
+        """(..., bands, steps) to (..., bands, 1), over the observed pixels."""
+        mean: Floats = (pixels * self.observed).sum(-1, keepdims=True) / self.count
+        return mean
+
+    def around_level(self, values: Floats) -> Floats:
+        return values - self.in_time.mean(values - self.in_row.mean(values, ALL), self.span)
+
+    def season_of(self, values: Floats) -> Floats:
+        return self.in_row.mean(self.around_level(values), ALL)
+
+    @cached_property
+    def swings(self) -> Floats:
+        return self.around_level(self.values)
+
+    @cached_property
+    def season(self) -> Floats:
+        """Each row's mean swing, with spikes reined in."""
+        rough = self.in_row.mean(self.swings, ALL)
+        return self.in_row.mean(self.reined_in(self.swings, rough), ALL)
+
+    @cached_property
+    def adjusted(self) -> Floats:
+        return self.values - self.season
+
+    @cached_property
+    def in_second_row(self) -> Neighbours:
+        return Neighbours(self.observed, self.periods[:, 1])
+
+    @cached_property
+    def second_swings(self) -> Floats:
+        return self.adjusted - self.in_time.mean(self.adjusted, np.maximum(self.periods[:, 1:], self.span))
+
+    @cached_property
+    def second_season(self) -> Floats:
+        return self.in_second_row.mean(self.second_swings, ALL)
+
+    def reined_in(self, values: Floats, expected: Floats) -> Floats:
+        """The values, no further from what is expected than twice their mean distance from it."""
+        surprise = values - expected
+        limit = 2 * self.average(np.abs(surprise))
+        return expected + np.minimum(np.maximum(surprise, -limit), limit)

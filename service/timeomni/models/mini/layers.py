@@ -1,0 +1,44 @@
+"""The pre-norm transformer block that both branches stack. Its arithmetic is that of a stock Llama layer."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+HEAD = 32  # the smallest head size that vLLM serves
+NORM_EPS = 1e-6
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.attention_norm = nn.RMSNorm(width, NORM_EPS)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = nn.Linear(width, width, bias=False)
+        self.mlp_norm = nn.RMSNorm(width, NORM_EPS)
+        self.gate_up = nn.Linear(width, 4 * width, bias=False)
+        self.down = nn.Linear(2 * width, width, bias=False)
+        nn.init.zeros_(self.out.weight)
+        nn.init.zeros_(self.down.weight)
+
+    def forward(self, x: Tensor, turns: tuple[Tensor, Tensor], bias: Tensor) -> Tensor:
+        """`x` is (batch, tokens, width), and `bias` is added to the attention scores."""
+        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, -1, HEAD)).permute(2, 0, 3, 1, 4)
+        cos, sin = turns
+        qk = qkv[:2]
+        query, key = (qk * cos + qk.roll(HEAD // 2, -1) * sin).to(qkv.dtype)
+        # Written out, since the fused CPU kernel trains five times slower at these sizes.
+        mixed = (query * HEAD**-0.5 @ key.mT + bias).softmax(-1) @ qkv[2]
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
+        gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, -1)
+        out: Tensor = x + self.down(F.silu(gate) * up)
+        return out
+
+
+def rotary(angles: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., tokens, HEAD / 2) angles to the factors that turn dimension i with dimension i + HEAD / 2."""
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))

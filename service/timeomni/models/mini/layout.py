@@ -1,0 +1,142 @@
+"""How `mini` lays a series out: one band a picture, one pixel a step, in sigmas."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from timeomni.arrays import Floats, Pixels
+from timeomni.bitsi.grid import fold
+from timeomni.bitsi.scale import Scale, squash
+from timeomni.models.base import Band, Completion, Options, Picture
+from timeomni.models.mini.canvas import PATCH, TILE, Canvas
+from timeomni.models.mini.companions import companions_of
+from timeomni.series.cycles import Cycles
+from timeomni.series.series import Notice
+
+CONTEXT = 2048  # steps of history, unless long cycles or a long horizon call for more
+LONGEST_CONTEXT = 16_384
+FEWEST_FOR_LINE = 5  # fewer points lie on a line too easily
+PIXELS_PER_PASS = 16_384  # with padding; more falls out of the CPU's cache
+TRAINED_LEVELS = (0.001, 0.999)
+
+
+class Strip(Picture, kw_only=True):
+    """Its painting is (levels, wanted steps), with the median in the first row."""
+
+    pixels: np.ndarray  # (steps,) float32, with NaN where masked
+    wanted: np.ndarray
+    periods: tuple[int, int]
+    companions: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The reversible part of the layout: which steps are shown, less which line, at what scale."""
+
+    start: int
+    line: Floats | float
+    scale: Scale
+
+    @classmethod
+    def of(cls, band: Band, start: int) -> "Frame":
+        values = band.values[start:]
+        times = np.flatnonzero(~np.isnan(values))
+        first, last = values[times[0]], values[times[-1]]
+        if len(times) >= FEWEST_FOR_LINE and first != last:
+            line = first + (last - first) / (times[-1] - times[0]) * (np.arange(len(values)) - times[0])
+            if np.abs(values - line)[times].max() <= 1e-7 * abs(last - first):
+                return cls(start, line, Scale(0.0, 0.0))  # without its trend, a straight line is a constant
+        return cls(start, 0.0, Scale.of(values))
+
+
+def fold_periods(cycles: Cycles) -> tuple[int, int]:
+    """The fold, and a second cycle to look along. Where none was found, the calendar's next is worth a look."""
+    first, *rest = sorted(cycles.periods) or [1]
+    longer = [period for period in cycles.calendar if period > first]
+    return first, [*rest, *longer, 7 * first if first > 12 else 2 * first][0]
+
+
+def lay_out(bands: Sequence[Band], options: Options) -> list[Strip]:
+    frames = _frames(bands, options)
+    pixels = np.stack(
+        [
+            frame.scale.normalise(band.values[frame.start :] - frame.line)
+            for band, frame in zip(bands, frames, strict=True)
+        ],
+        dtype=np.float32,
+    )
+    periods = [fold_periods(band.cycles) for band in bands]
+    companions = companions_of(pixels, np.array(periods)) if len(bands) > 1 else None
+    return [
+        Strip(
+            bands=[index],
+            options=options,
+            pixels=pixels[index],
+            wanted=band.wanted[frame.start :],
+            periods=periods[index],
+            companions=companions[index] if companions is not None and companions[index].any() else None,
+        )
+        for index, (band, frame) in enumerate(zip(bands, frames, strict=True))
+        if frame.scale.sigma and band.wanted.any()
+    ]
+
+
+def read(bands: Sequence[Band], strips: Sequence[Strip], options: Options) -> list[Completion]:
+    assert options.levels is not None
+    paintings = {strip.bands[0]: strip.painting for strip in strips}
+    completions = []
+    for index, (band, frame) in enumerate(zip(bands, _frames(bands, options), strict=True)):
+        wanted = band.wanted[frame.start :]
+        painting = paintings.get(index)
+        if painting is None:  # a constant is not painted
+            painting = np.zeros((1 + len(options.levels), np.count_nonzero(wanted)))
+        rows = frame.scale.restore(painting) + np.broadcast_to(frame.line, wanted.shape)[wanted]
+        completions.append(Completion(rows[0], rows[1:], _notices(frame, len(band.values), options)))
+    return completions
+
+
+def images(strip: Strip) -> tuple[Pixels, Pixels | None]:
+    """The folded grid in the red channel, black where masked."""
+
+    def drawn(sigmas: Floats) -> Pixels:
+        grid = fold(np.nan_to_num(squash(sigmas), nan=-1), strip.periods[0], -1)
+        return (((grid + 1) * 127.5)[..., None] * (1, 0, 0)).astype(np.uint8)
+
+    if strip.painting is None:
+        return drawn(strip.pixels), None
+    painted = strip.pixels.copy()
+    painted[strip.wanted] = strip.painting[0]
+    return drawn(strip.pixels), drawn(painted)
+
+
+def canvases(strips: Sequence[Strip]) -> Iterator[tuple[list[int], Canvas]]:
+    """Groups of similar length, which share a pass. A strip longer than one tile is on its own."""
+    waiting = sorted(range(len(strips)), key=lambda index: -len(strips[index].pixels))
+    while waiting:
+        longest = len(strips[waiting[0]].pixels)
+        most = PIXELS_PER_PASS // max(longest, PATCH) if longest <= TILE else 1
+        indices = [index for index in waiting[:most] if len(strips[index].pixels) + 4 * PATCH >= 0.7 * longest]
+        waiting = waiting[len(indices) :]
+        yield indices, Canvas([strips[i].pixels for i in indices], np.array([strips[i].periods for i in indices]))
+
+
+def _frames(bands: Sequence[Band], options: Options) -> list[Frame]:
+    start = 0
+    if options.horizon:
+        longest_cycle = max(max(band.cycles.periods, default=1) for band in bands)
+        context = min(max(CONTEXT, 4 * longest_cycle, 2 * options.horizon), LONGEST_CONTEXT)
+        # Counted in observed values, so that a series that went silent is still seen.
+        start = min(int(np.flatnonzero(~np.isnan(band.values))[-context:][0]) for band in bands)
+    return [Frame.of(band, start) for band in bands]
+
+
+def _notices(frame: Frame, steps: int, options: Options) -> list[Notice]:
+    notices = []
+    if frame.start:
+        used = steps - options.horizon - frame.start
+        notices.append(Notice("history_cut", f"The forecast is based on the last {used:,} steps of the history."))
+    low, high = TRAINED_LEVELS
+    if any(not low <= level <= high for level in options.levels or ()):
+        notices.append(Notice("extreme_quantile", f"Levels outside {low} to {high} extend the model's tails."))
+    return notices

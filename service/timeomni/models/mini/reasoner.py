@@ -1,0 +1,71 @@
+"""Writing `mini`'s CoT by greedy decoding, in this process or on vLLM."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from timeomni.models.device import choose_device, memory_errors
+from timeomni.models.mini.layout import Strip, canvases
+from timeomni.models.mini.network import Network
+from timeomni.models.mini.thumbnail import thumbnail
+from timeomni.models.mini.vocabulary import IDS, THINK, TOPICS, to_ids, to_text
+from timeomni.models.vllm import Vllm
+
+
+class LocalReasoner:
+    def __init__(self, folder: Path, device: str | None) -> None:
+        self.device = choose_device(device)
+        self.reader = Network.load(folder).reader.to(self.device)
+
+    @torch.inference_mode()
+    @memory_errors()
+    def think(self, pictures: Sequence[Strip]) -> list[str]:
+        thumbnails: dict[int, np.ndarray] = {}
+        for indices, canvas in canvases(pictures):
+            thumbnails.update(zip(indices, thumbnail(canvas), strict=True))
+        stacked = np.stack([thumbnails[index] for index in range(len(pictures))])
+        images = self.reader.see(torch.from_numpy(stacked).to(self.device))
+        return [to_text(ids) for ids in self._decode(images)]
+
+    def count_tokens(self, thought: str) -> int:
+        return len(to_ids(thought))
+
+    def check(self) -> None:
+        pass
+
+    def _decode(self, images: Tensor) -> list[list[int]]:
+        """Each pass keeps its later tokens as guesses for the next. The result is that of one token a pass, sooner."""
+        guess = [IDS[THINK], *(IDS[statements[0]] for statements in TOPICS.values())]
+        ids = torch.tensor(guess, device=self.device).repeat(len(images), 1)
+        for _ in TOPICS:
+            written = self.reader(images, ids[:, :-1]).argmax(-1)
+            if torch.equal(written, ids[:, 1:]):
+                break
+            ids[:, 1:] = written
+        return ids[:, 1:].tolist()
+
+
+class VllmReasoner(LocalReasoner):
+    """The image is embedded here, and vLLM writes the tokens."""
+
+    def __init__(self, folder: Path, url: str, served_name: str) -> None:
+        super().__init__(folder, "cpu")
+        self.vllm = Vllm(url, served_name)
+
+    def check(self) -> None:
+        self.vllm.check()
+
+    def _decode(self, images: Tensor) -> list[list[int]]:
+        requests = []
+        for image in images:
+            prompt = io.BytesIO()
+            torch.save(torch.cat([image, self.reader.embed.weight[[IDS[THINK]]]]), prompt)
+            embeds = base64.b64encode(prompt.getvalue()).decode()
+            body = {"prompt_embeds": embeds, "max_tokens": len(TOPICS), "temperature": 0, "return_token_ids": True}
+            requests.append(("/v1/completions", body))
+        return [reply["choices"][0]["token_ids"] for reply in self.vllm.post_all(requests)]

@@ -1,0 +1,52 @@
+"""The reader's view of a band: the grid pooled into a few strips, so that its cost does not grow with the series."""
+
+import numpy as np
+
+from timeomni.arrays import Floats
+from timeomni.models.mini.canvas import Canvas
+
+STRIPS, CHANNELS = 32, 14
+
+
+def thumbnail(canvas: Canvas) -> Floats:
+    """(bands, STRIPS, CHANNELS). Each strip holds an equal share of a band's observed pixels."""
+    folded = canvas.periods[:, :1] > 1
+    adjusted = np.where(folded, canvas.adjusted, canvas.values)
+    surprise = adjusted - canvas.in_time.mean(adjusted, 4)
+    miss = np.abs(surprise)
+    before, after = canvas.in_time.gap_before, canvas.in_time.gap_after
+    to_mask = np.where(canvas.observed, 0, np.minimum(before, after))
+
+    count = canvas.count.astype(int)
+    starts = count.cumsum(0) - count + count * np.arange(STRIPS) // STRIPS  # (bands, STRIPS), among observed pixels
+    pixels = np.stack(
+        [
+            adjusted,
+            canvas.values == canvas.floor,
+            miss,
+            np.abs(canvas.swings),
+            np.abs(canvas.swings - canvas.season),
+            np.abs(canvas.second_swings),
+            np.abs(canvas.second_swings - canvas.second_season),
+        ]
+    )[:, canvas.observed]
+    sizes = np.diff(starts.ravel(), append=pixels.shape[1]).clip(min=1)
+    means = (np.add.reduceat(pixels, starts.ravel(), axis=1) / sizes).reshape(-1, *starts.shape)
+    peaks = np.maximum.reduceat(pixels[2], starts.ravel()).reshape(starts.shape)
+    level, at_floor, *spreads = means
+    inside = np.arange(canvas.steps, 0, -1) <= canvas.lengths[:, None]
+    whole_band = [
+        np.log(canvas.count) / 3,
+        np.log(canvas.periods[:, :1]) / 3,
+        np.log((to_mask * inside).max(1, keepdims=True) / canvas.count + 0.01) / 2,
+        np.isinf(after[:, -1:]) & ~canvas.observed[:, -1:],
+    ]
+    channels = [
+        np.arcsinh(level),
+        np.arcsinh(2 * np.diff(level, prepend=level[:, :1])),
+        at_floor,
+        np.broadcast_to(np.linspace(-1, 1, STRIPS), level.shape),
+        *(np.log(spread + 0.03) + 1 for spread in (*spreads, peaks)),
+        *(np.broadcast_to(fact, level.shape) for fact in whole_band),
+    ]
+    return np.stack(channels, axis=-1, dtype=np.float32)

@@ -1,0 +1,53 @@
+"""The client of a vLLM server. Requests go out together, so that vLLM batches them."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx
+
+from timeomni.errors import Unavailable
+
+MOST_AT_ONCE = 64
+TIMEOUT_S = 120
+
+
+class Vllm:
+    def __init__(self, url: str, served_name: str) -> None:
+        """`served_name` holds the hash of the weights, so a server with other weights is never asked."""
+        self._name = served_name
+        self._http = httpx.Client(
+            base_url=url.rstrip("/").removesuffix("/v1"),
+            timeout=httpx.Timeout(TIMEOUT_S, connect=2),
+            limits=httpx.Limits(max_keepalive_connections=MOST_AT_ONCE, keepalive_expiry=3),  # vLLM hangs up at 5 s
+        )
+        self._threads = ThreadPoolExecutor(MOST_AT_ONCE)
+
+    def check(self) -> None:
+        served = [model["id"] for model in self._call("GET", "/v1/models", timeout=3)["data"]]
+        if self._name not in served:
+            raise Unavailable(
+                f"vLLM serves {', '.join(served)}, and this reasoner needs {self._name}. "
+                "Run `timeomni export-vllm` again, and restart vLLM with the file that it writes."
+            )
+
+    def post_all(self, requests: Sequence[tuple[str, dict[str, Any]]]) -> list[Any]:
+        """Each request is a path and a body."""
+        calls = [
+            self._threads.submit(self._call, "POST", path, json={**body, "model": self._name})
+            for path, body in requests
+        ]
+        try:
+            return [call.result() for call in calls]
+        finally:
+            for call in calls:
+                call.cancel()
+
+    def _call(self, method: str, path: str, **arguments: Any) -> Any:
+        try:
+            reply = self._http.request(method, path, **arguments)
+        except httpx.TransportError as error:
+            raise Unavailable(f"vLLM cannot be reached ({type(error).__name__}).") from error
+        if reply.status_code in (401, 403, 404, 429) or reply.is_server_error:
+            raise Unavailable(f"vLLM answered {reply.status_code}.")
+        return reply.raise_for_status().json()

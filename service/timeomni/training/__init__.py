@@ -1,0 +1,1 @@
+"""Synthetic series, the samples made from them, and the trainer."""

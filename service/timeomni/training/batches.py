@@ -1,0 +1,83 @@
+"""Samples to the tensors of one training batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from timeomni.arrays import median
+from timeomni.insight.facts import measure
+from timeomni.models.mini.canvas import TILE, Canvas
+from timeomni.models.mini.companions import companions_of
+from timeomni.models.mini.drafts import Sketch, crop, sketch
+from timeomni.models.mini.painter import Targets, steering_shapes
+from timeomni.models.mini.thumbnail import thumbnail
+from timeomni.models.mini.vocabulary import STEERED, statements
+from timeomni.training.parts import chance, log_uniform
+from timeomni.training.samples import Sample, Source, draw_sample
+
+STEERED_SHARE = 0.08
+
+
+class Shape(NamedTuple):
+    """Batches come in a few fixed shapes, so that compiled kernels are reused."""
+
+    bands: int
+    steps: int
+    targets: int  # pixels scored in each band
+    shortest: int  # steps of the shortest series; the rest of its band is padding
+
+
+class Batch(NamedTuple):
+    sketch: Sketch[Tensor]
+    thumbnails: Tensor
+    statements: Tensor  # (bands, topics): the rule-derived CoT
+    steering: Tensor  # (bands, STEERED)
+    targets: Targets
+    truth: Tensor  # (bands, targets)
+
+
+def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) -> Batch:
+    rows: list[tuple[Sample, int]] = []
+    companions = []
+    while len(rows) < shape.bands:
+        steps = int(log_uniform(rng, shape.shortest, shape.steps + 1)) if rows else shape.steps
+        if sample := draw_sample(rng, source, steps, int(rng.integers(min(2, most_bands), most_bands + 1))):
+            scored = np.flatnonzero(sample.wanted[:, -TILE:].any(1))[: shape.bands - len(rows)]
+            rows += [(sample, band) for band in scored]
+            companions += list(companions_of(sample.seen, sample.periods)[scored])
+
+    canvas = Canvas([sample.seen[band] for sample, band in rows], np.array([s.periods[band] for s, band in rows]))
+    drawn = sketch(canvas, canvas.pad(companions))
+    truth = canvas.pad([sample.truth[band] for sample, band in rows])
+    labels, steps_scored, steering = [], [], np.zeros((shape.bands, len(STEERED)), np.float32)
+    for row, (sample, band) in enumerate(rows):
+        wanted = canvas.steps - 1 - np.flatnonzero(sample.wanted[band, ::-1][:TILE])
+        change = median(truth[row, wanted] - drawn.anchor[row, wanted])
+        labels.append(statements(measure(sample.seen[band], sample.cycles[band].periods), change))
+        steps_scored.append(
+            wanted[
+                (
+                    np.linspace(0, len(wanted), shape.targets, endpoint=False)
+                    + rng.random() * len(wanted) / shape.targets
+                ).astype(int)
+            ]
+        )
+        if sample.horizon and chance(rng, STEERED_SHARE):
+            steering[row] = rng.uniform([-6, -6, -1], [6, 6, 2]) * (rng.random(3) < 0.5) * log_uniform(rng, 0.1, 1)
+
+    at = np.arange(shape.bands).repeat(shape.targets), np.concatenate(steps_scored)
+    horizons = np.array([sample.horizon or 1 for sample, _ in rows])[at[0]]
+    progress = torch.from_numpy(1 - (canvas.steps - 1 - at[1]) / horizons).float().clamp(min=0)
+    stated = torch.from_numpy(steering[at[0]]) * steering_shapes(progress, torch.from_numpy(drawn.nudges[at][:, 0]))
+    cropped = max(canvas.steps - TILE, 0)
+    return Batch(
+        sketch=Sketch(*map(torch.from_numpy, crop(drawn, cropped, canvas.steps))),
+        thumbnails=torch.from_numpy(thumbnail(canvas)),
+        statements=torch.tensor(labels),
+        steering=torch.from_numpy(steering),
+        targets=Targets(torch.from_numpy(at[0]), torch.from_numpy(at[1] - cropped), progress),
+        truth=(torch.from_numpy(truth[at]) + stated.sum(1)).view(shape.bands, shape.targets),
+    )

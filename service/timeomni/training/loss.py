@@ -1,0 +1,48 @@
+"""The joint loss: cross-entropy of the CoT, plus the errors of the painting that is conditioned on it."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from timeomni.models.mini.flow import Belief
+from timeomni.models.mini.network import Network
+from timeomni.models.mini.painter import Thought
+from timeomni.models.mini.vocabulary import IDS, THINK, TOKENS
+from timeomni.training.batches import Batch
+
+COT_DROPOUT = 0.15
+# Mostly the painter is told the reader's own outlook. Told the truth each time, it would trust a guess as a fact and
+# draw its intervals too narrow. Never told the truth, it would learn to ignore the outlook.
+TRUE_OUTLOOK = 0.12
+WEIGHTS = {"cot": 0.5, "quantile": 1.0, "flow": 0.2}
+
+
+def joint_loss(network: Network, batch: Batch, generator: torch.Generator, bfloat16: bool) -> dict[str, Tensor]:
+    """The terms of `WEIGHTS`, and `error`: the mean log of each band's absolute error, for progress reports."""
+    bands, device = len(batch.truth), batch.truth.device
+    ids = F.pad(batch.statements[:, :-1], (1, 0), value=IDS[THINK])
+    logits = network.reader(network.reader.see(batch.thumbnails), ids)
+
+    dice = torch.rand(bands, 2, generator=generator).to(device)
+    told = batch.statements.clone()
+    told[:, -1] = torch.where(dice[:, 0] < TRUE_OUTLOOK, told[:, -1], logits[:, -1].argmax(-1))
+    said = F.one_hot(told, len(TOKENS)).amax(1) * (dice[:, 1:] >= COT_DROPOUT)
+    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+        belief: Belief = network.painter(batch.sketch, Thought(said.float(), batch.steering), batch.targets)
+
+    truth = batch.truth.flatten()
+    misses = truth - belief.centre
+    pinball = _pinball(misses + belief.below, 0.1) + 2 * _pinball(misses, 0.5) + _pinball(misses - belief.above, 0.9)
+    # Each band counts in units of its own expected spread, so that noisy series do not drown the rest.
+    spread = (belief.below + belief.above).detach().view(bands, -1).mean(1) / 2 + 0.01
+    spread = spread + batch.steering.abs().sum(1) / 4
+    return {
+        "cot": F.cross_entropy(logits.flatten(0, 1), batch.statements.flatten()),
+        "quantile": (pinball.view(bands, -1).mean(1) / spread).mean(),
+        "flow": network.painter.flow.loss(belief, truth, generator).mean(),
+        "error": (misses.detach().abs().view(bands, -1).mean(1) + 0.01).log().mean(),
+    }
+
+
+def _pinball(misses: Tensor, level: float) -> Tensor:
+    return torch.maximum(level * misses, (level - 1) * misses)

@@ -1,0 +1,23 @@
+"""A training run's progress: a bar on a terminal, and a line now and then for a log file."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.progress import Progress
+
+REPORT_EVERY = 200  # steps
+
+
+def show(run: Iterable[tuple[int, dict[str, float]]], steps: int) -> None:
+    totals, count = Counter[str](), 0
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        bar = progress.add_task("Training", total=steps)
+        for step, losses in run:
+            progress.update(bar, completed=step)
+            totals.update(losses)
+            count += 1
+            if step % REPORT_EVERY == 0 or step == steps:
+                means = "  ".join(f"{name} {total / count:.3f}" for name, total in totals.items())
+                progress.console.print(f"step {step}/{steps}  {means}", highlight=False)
+                totals, count = Counter(), 0

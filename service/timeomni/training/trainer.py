@@ -1,0 +1,101 @@
+"""The training loop. Each step is seeded by its number, so a resumed run equals an unbroken one."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from timeomni.errors import InvalidInput
+from timeomni.models.mini.network import Network
+from timeomni.training.batches import Batch, Shape, draw_batch
+from timeomni.training.loss import WEIGHTS, joint_loss
+from timeomni.training.samples import Source, synthetic_source
+
+CHECKPOINT = "checkpoint.pt"
+SAVE_EVERY = 200  # steps
+
+# A step takes one batch from each tier: short, medium and long series.
+TIERS = (
+    (Shape(20, 48, 12, 4), Shape(24, 96, 16, 40), Shape(24, 160, 16, 90), Shape(20, 256, 32, 150)),
+    (Shape(14, 384, 48, 250), Shape(14, 544, 64, 380), Shape(10, 800, 64, 540), Shape(8, 1280, 96, 900)),
+    (Shape(8, 1728, 128, 1400), *[Shape(8, 2112, 128, 2048)] * 2, *[Shape(7, 2784, 160, 2400)] * 2),
+)
+BEYOND_ONE_TILE = Shape(3, 6144, 192, 3500)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    seed: int = 0
+    learning_rate: float = 3e-3
+    bfloat16: bool = False
+    compile: bool = False
+
+
+def train(
+    recipe: Recipe, out: Path, start: Path | None = None, source: Source = synthetic_source, device: str = "cpu"
+) -> Iterator[tuple[int, dict[str, float]]]:
+    """Yield each finished step's number and losses. `out` gets the weights, and a checkpoint to resume from."""
+    torch.manual_seed(recipe.seed)
+    network = (Network.load(start) if start else Network()).to(device)
+    optimisers = _optimisers(network)
+    stateful: list[Network | torch.optim.Optimizer] = [network, *optimisers]
+    done = 0
+    if (out / CHECKPOINT).exists():
+        saved = torch.load(out / CHECKPOINT, map_location=device)
+        if saved["recipe"] != asdict(recipe):
+            raise InvalidInput(
+                f"{out} holds a run with other settings, {saved['recipe']}. Repeat them, or use a new folder."
+            )
+        done = saved["done"]
+        for part, state in zip(stateful, saved["states"], strict=True):
+            part.load_state_dict(state)
+    if recipe.compile:
+        network.painter.compile(dynamic=True)
+
+    for step in range(done, recipe.steps):
+        rng = np.random.default_rng([recipe.seed, step])
+        generator = torch.Generator().manual_seed(int(rng.integers(1 << 62)))
+        report: dict[str, float] = {}
+        for tier in TIERS:
+            shape = BEYOND_ONE_TILE if tier is TIERS[-1] and rng.random() < 0.04 else tier[rng.integers(len(tier))]
+            batch = draw_batch(rng, source, shape, most_bands=5 if rng.random() < 0.12 else 1)
+            losses = joint_loss(network, _on(device, batch), generator, recipe.bfloat16)
+            torch.stack([weight * losses[name] for name, weight in WEIGHTS.items()]).sum().backward()
+            for name, loss in losses.items():
+                report[name] = report.get(name, 0.0) + loss.item() / len(TIERS)
+
+        for branch in (network.reader, network.painter):
+            torch.nn.utils.clip_grad_norm_(branch.parameters(), 3.0, error_if_nonfinite=True)
+        # A short warm-up, then a linear fall over the last 60% of the run.
+        rate = recipe.learning_rate * min((step + 1) / min(100, recipe.steps / 10), 1, (1 - step / recipe.steps) / 0.6)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+            optimiser.zero_grad()
+
+        if (step + 1) % SAVE_EVERY == 0 or step + 1 == recipe.steps:
+            network.save(out)
+            states = [part.state_dict() for part in stateful]
+            torch.save({"recipe": asdict(recipe), "done": step + 1, "states": states}, out / f"{CHECKPOINT}.part")
+            (out / f"{CHECKPOINT}.part").replace(out / CHECKPOINT)
+        yield step + 1, report
+
+
+def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden matrices, and AdamW for embeddings, heads and vectors."""
+    matrices, rest = list[torch.nn.Parameter](), list[torch.nn.Parameter]()
+    for name, parameter in network.named_parameters():
+        is_hidden = parameter.ndim == 2 and not any(part in name for part in ("head", "embed", "flow"))
+        (matrices if is_hidden else rest).append(parameter)
+    return [
+        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.01, fused=True),
+    ]
+
+
+def _on(device: str, batch: Batch) -> Batch:
+    moved: Batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
+    return moved
