@@ -1,0 +1,3 @@
+from timeomni.cli import main
+
+main()

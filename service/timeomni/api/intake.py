@@ -1,0 +1,149 @@
+"""From a request body to a plan: everything that can be checked before any work is queued."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from pydantic import ValidationError
+
+from timeomni.api.requests import LARGEST, ForecastRequest, ImputeRequest, PaintingRequest, SeriesIn, SeriesRequest
+from timeomni.arrays import Floats
+from timeomni.errors import InvalidInput, Malformed, TimeOmniError, TooLarge
+from timeomni.models.base import Model, Options
+from timeomni.pipeline.dispatch import Plan
+from timeomni.pipeline.messages import AnyTask, Piece, Problem
+from timeomni.pipeline.tasks.complete import Forecast, Impute
+from timeomni.series.placement import Placer, check_reach
+from timeomni.series.series import MOST_STEPS, Series
+from timeomni.series.step import parse_freq
+from timeomni.settings import Settings
+
+Request = TypeVar("Request", bound=SeriesRequest)
+
+
+def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
+    # A parsed value takes many times the room of its text, so they are counted first: a point may bring a stamp.
+    if body.count(b",") > 2 * settings.max_points + 16 * settings.max_series:
+        raise _too_many_points(settings)
+    if body.count(b"{") + body.count(b"[") > 64 * settings.max_series:
+        raise TooLarge(f"The body holds more than the limit of {settings.max_series:,} series. Split the request.")
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+def explain(error: ValidationError) -> TimeOmniError:
+    faults = error.errors(include_url=False, include_input=False)
+    if faults[0]["type"] == "json_invalid":
+        return Malformed(f"The body is not JSON: {faults[0]['msg'].removeprefix('Invalid JSON: ')}.")
+    reasons: dict[str, list[str]] = {}
+    for fault in faults[:8]:
+        # The alternatives of a union add their own names to the path, which mean nothing to a caller.
+        path = [
+            part for part in fault["loc"] if part not in ("str", "int", "float", "constrained-str", "constrained-int")
+        ]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in path).lstrip(".")
+        unknown = fault["type"] == "extra_forbidden"
+        reasons.setdefault(place or "body", []).append(
+            "unknown field; /docs lists the known ones" if unknown else fault["msg"]
+        )
+    return InvalidInput(" ".join(f"{place}: {', or '.join(texts)}." for place, texts in reasons.items()))
+
+
+def plan(request: SeriesRequest, models: dict[str, Model[Any]], settings: Settings, request_id: str) -> Plan:
+    model = models.get(request.model or next(iter(models)))
+    if model is None:
+        raise InvalidInput(f"model: {request.model!r} is not served here. Choose from {', '.join(models)}.")
+    if len(request.series) > settings.max_series:
+        raise TooLarge(
+            f"series: {len(request.series):,} were sent, and the limit is {settings.max_series:,}. Split the request."
+        )
+    task = _task(request, model)
+    return Plan.of(model, task, list(_pieces(request, model, task, settings)), request_id, settings)
+
+
+def _task(request: SeriesRequest, model: Model[Any]) -> AnyTask:
+    assert isinstance(request, PaintingRequest)
+    options = Options(
+        horizon=request.horizon if isinstance(request, ForecastRequest) else 0,
+        levels=None if request.quantiles is None else tuple(sorted(set(request.quantiles))),
+        **request.model_dump(include={"think", "seed", "steps", "samples", "text_guidance", "image_guidance"}),
+    )
+    for name in ("horizon", "steps", "samples"):
+        if (getattr(options, name) or 0) > (limit := getattr(model.limits, name)):
+            raise InvalidInput(f"{name}: the limit for {model.name} is {limit:,}. Ask for no more than that.")
+    shared: dict[str, Any] = {"options": model.settle(options), "skip_errors": request.on_error == "skip"}
+    shared |= request.model_dump(include={"period", "rationale"})
+    return Impute(max_gap=request.max_gap, **shared) if isinstance(request, ImputeRequest) else Forecast(**shared)
+
+
+def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: Settings) -> Iterator[Piece[Any]]:
+    placer, usable, points = _placer(request), [], 0
+    for index, sent in enumerate(request.series):
+        series = Series(index=index, id=sent.id, values=np.empty(0))
+        try:
+            _fill(series, sent, placer)
+            check_reach(series, task.options.horizon)
+        except (InvalidInput, TooLarge) as error:
+            problem = Problem.of(error, series.name)
+            if not task.skip_errors:
+                raise problem.as_error() from None
+            yield Piece([Series(index=index, id=sent.id, values=np.empty(0))], problem=problem)
+            continue
+        usable.append(series)
+        if (points := points + len(series.values)) > settings.max_points:
+            raise _too_many_points(settings)
+
+    together = 1
+    if request.multivariate and usable:
+        steps = placer.align(usable, settings.max_points)
+        groups = -(-len(usable) // max(min(model.limits.bands, MOST_STEPS // steps), 1))
+        together = -(-len(usable) // groups)
+    yield from (Piece(usable[start : start + together]) for start in range(0, len(usable), together))
+
+
+def _placer(request: SeriesRequest) -> Placer:
+    if request.timezone is not None:
+        try:
+            ZoneInfo(request.timezone)
+        except (KeyError, ValueError, OSError):
+            raise InvalidInput(
+                f"timezone: {request.timezone!r} is not an IANA zone. Use one such as Europe/Berlin."
+            ) from None
+    placer = Placer(
+        None if request.freq is None else parse_freq(request.freq),
+        **request.model_dump(include={"timezone", "time_unit", "end", "absent", "duplicates"}),
+    )
+    if request.absent == "zero" and request.freq is None:
+        placer.agree_on_step(list(dict.fromkeys(stamp for sent in request.series for stamp in sent.timestamps or ())))
+    return placer
+
+
+def _fill(series: Series, sent: SeriesIn, placer: Placer) -> None:
+    series.values = _numbers(sent.values, "values")
+    if not len(series.values):
+        raise InvalidInput("it has no values. Send at least one, or leave the series out.")
+    if sent.bounds:
+        low, high = series.bounds = sent.bounds[0], sent.bounds[1]
+        if low is not None and high is not None and low > high:
+            raise InvalidInput(f"its `bounds` run from {low:g} down to {high:g}. Give the low one first.")
+    placer.place(series, sent.timestamps, sent.start)
+    if np.isnan(series.values).all():
+        raise InvalidInput('all its values are missing. Leave it out, or set `on_error` to "skip".')
+
+
+def _numbers(values: list[float | None], name: str) -> Floats:
+    if len(values) > MOST_STEPS:
+        raise TooLarge(
+            f"it has {len(values):,} {name}, and the limit is {MOST_STEPS:,} a series. Send the latest ones."
+        )
+    numbers = np.array(values, np.float64)
+    if (wild := np.abs(numbers) > LARGEST).any():
+        raise InvalidInput(f"{name}[{wild.argmax()}] is infinite or beyond {LARGEST:g}. Send null for a missing value.")
+    return numbers
+
+
+def _too_many_points(settings: Settings) -> TooLarge:
+    return TooLarge(f"The request holds more than the limit of {settings.max_points:,} points. Split it.")

@@ -1,0 +1,65 @@
+"""The OpenAPI document. Work routes read their own bodies, off the event loop, so FastAPI is told their schemas."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from timeomni.api import replies
+from timeomni.api.problems import MEDIA_TYPE
+
+_REFERENCE = "#/components/schemas/{model}"
+_MEANINGS = {
+    400: "The body is not JSON.",
+    401: "The API key is missing or wrong.",
+    404: "There is no such job.",
+    409: "The Idempotency-Key was used for another request.",
+    413: "The request is past a limit.",
+    422: "A field or a series cannot be used.",
+    429: "The service is full. Retry after `Retry-After` seconds.",
+    503: "A part of the service is down. Retry after `Retry-After` seconds.",
+}
+_HEADERS = {
+    "Prefer": "`respond-async` queues the request as a job.",
+    "Idempotency-Key": "With `respond-async`, a repeat with the same key and body gets the same job.",
+}
+_bodies: set[type[BaseModel]] = {replies.Problem}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {
+        status: {"description": _MEANINGS[status], "content": {MEDIA_TYPE: _of(replies.Problem)}} for status in statuses
+    }
+
+
+def work_route(request: type[BaseModel], reply: type[BaseModel]) -> dict[str, Any]:
+    """The arguments of a route that takes series."""
+    _bodies.add(request)
+    return {
+        "response_model": reply,
+        "responses": {202: {"model": replies.Job, "description": "A job."}} | problems(400, 409, 413, 422, 429, 503),
+        "openapi_extra": {
+            "requestBody": {"required": True, "content": {"application/json": _of(request)}},
+            "parameters": [
+                {"name": name, "in": "header", "description": meaning, "schema": {"type": "string", "maxLength": 256}}
+                for name, meaning in _HEADERS.items()
+            ],
+        },
+    }
+
+
+def install(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def with_bodies() -> dict[str, Any]:
+        document = generate()
+        _, schemas = models_json_schema([(body, "validation") for body in _bodies], ref_template=_REFERENCE)
+        document["components"]["schemas"] |= schemas["$defs"]
+        return document
+
+    app.openapi = with_bodies  # type: ignore[method-assign]
+
+
+def _of(body: type[BaseModel]) -> dict[str, Any]:
+    return {"schema": {"$ref": _REFERENCE.format(model=body.__name__)}}

@@ -1,0 +1,24 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from timeomni.cli import models, servers
+from timeomni.errors import TimeOmniError
+
+app = typer.Typer(
+    help="Forecast time series, fill their gaps, and explain the answers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (servers, models):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except TimeOmniError as error:
+        sys.exit(f"timeomni: {error}")

@@ -1,0 +1,171 @@
+"""The worker loop: take a batch, run its stage off the event loop, and hand it on."""
+
+import asyncio
+import logging
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from timeomni import metrics
+from timeomni.errors import Overloaded, TimeOmniError, Unavailable
+from timeomni.logs import log
+from timeomni.pipeline.broker import HEARTBEAT_S, Broker, Delivery, Outcome
+from timeomni.pipeline.messages import Heartbeat, Lane, Problem, Stage
+from timeomni.pipeline.stages import Stages, next_stage
+
+MOST_CRASHES = 3
+BULK_TURN = 5  # one batch in this many looks at the bulk lane first, so that it never starves
+IDLE_S = 0.5  # the longest wait before looking for a dead worker's chunks, or noticing a stop
+RETRY_S = 0.25
+
+
+class Worker:
+    def __init__(self, broker: Broker, stages: Stages[Any]) -> None:
+        self.broker, self.stages, self.model = broker, stages, stages.model
+        self.name = secrets.token_hex(8)
+        self.fault = ""
+        self._holding: list[Delivery] = []
+        self._busy_since: float | None = None
+        self._stopping = False
+        self._thread = ThreadPoolExecutor(1, "stage")
+
+    @property
+    def busy_s(self) -> float:
+        return time.monotonic() - self._busy_since if self._busy_since else 0.0
+
+    def stop(self) -> None:
+        """`run` returns once the batch in hand is settled."""
+        self._stopping = True
+
+    async def announce(self) -> None:
+        beat = Heartbeat(self.name, self.model.name, self.stages.served, self.stages.fingerprint, self.fault)
+        with suppress(Unavailable, Overloaded):
+            await self.broker.beat(beat, self._holding)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            chores = [group.create_task(self._keep_beating()), group.create_task(self._keep_checking())]
+            for turn in count(1):
+                if self._stopping:
+                    break
+                try:
+                    await self._take_turn(bulk_first=turn % BULK_TURN == 0)
+                except (Unavailable, Overloaded):
+                    await asyncio.sleep(RETRY_S)
+            for chore in chores:
+                chore.cancel()
+        with suppress(Unavailable):
+            await self.broker.leave(self.name)
+
+    async def _take_turn(self, bulk_first: bool) -> None:
+        lanes = reversed(Lane) if bulk_first else Lane
+        # Later stages come first, so that work leaves the pipeline before more enters it.
+        stages = [stage for stage in reversed(self.stages.served) if stage is not Stage.REASON or not self.fault]
+        queues = [(stage, lane) for lane in lanes for stage in stages]
+        if not queues:
+            await asyncio.sleep(RETRY_S)
+            return
+        batch = await self.broker.take(self.model, queues, self.stages.batch_cost, self.stages.fingerprint, IDLE_S)
+        if not batch:
+            return
+        self._holding, self._busy_since = batch, time.monotonic()
+        try:
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._work, batch)
+            self._busy_since = None
+            await self._settle(outcomes)
+        finally:
+            self._holding = []
+
+    async def _settle(self, outcomes: list[Outcome]) -> None:
+        """Finished work is worth holding through an outage."""
+        while True:
+            try:
+                return await self.broker.settle(self.model, outcomes)
+            except (Unavailable, Overloaded):
+                if self._stopping:
+                    raise
+                await asyncio.sleep(RETRY_S)
+
+    def _work(self, batch: list[Delivery]) -> list[Outcome]:
+        stage, chunks = batch[0].queue[0], [delivery.chunk for delivery in batch]
+        if batch[0].crashes and (outcome := self._after_crash(batch[0])):
+            return [outcome]
+        started = time.perf_counter()
+        try:
+            answers = [self.stages.finish(chunk) for chunk in chunks] if stage is Stage.FINISH else None
+            if answers is None:
+                self.stages.run(stage, chunks)
+        except Unavailable as error:
+            self._note(str(error))
+            metrics.RETRIES.labels(self.model.name, stage, "unavailable").inc(len(batch))
+            return [Outcome(delivery, [(stage, delivery.chunk)]) for delivery in batch]
+        self._record(stage, batch, time.perf_counter() - started)
+
+        outcomes = []
+        for index, (delivery, chunk) in enumerate(zip(batch, chunks, strict=True)):
+            problems = [piece.problem for piece in chunk.pieces if piece.problem]
+            if problems and not chunk.task.skip_errors:
+                outcomes.append(Outcome(delivery, problem=problems[0]))
+            elif answers:
+                outcomes.append(Outcome(delivery, answers=answers[index]))
+            else:
+                outcomes.append(Outcome(delivery, [(next_stage(chunk), chunk)]))
+        return outcomes
+
+    def _after_crash(self, delivery: Delivery) -> Outcome | None:
+        """A chunk that a dead worker held is split, so that a piece which kills workers fails alone."""
+        (stage, _), chunk = delivery.queue, delivery.chunk
+        log(
+            logging.WARNING,
+            "took over a dead worker's chunk",
+            stage=stage,
+            request_id=chunk.request_id,
+            crashes=delivery.crashes,
+        )
+        metrics.RETRIES.labels(self.model.name, stage, "worker_died").inc()
+        if len(chunk.pieces) > 1:
+            alone = [replace(chunk, pieces=[piece], timings_ms={}) for piece in chunk.pieces]
+            alone[0].timings_ms = chunk.timings_ms
+            return Outcome(delivery, [(stage, single) for single in alone], crashes=delivery.crashes)
+        if delivery.crashes >= MOST_CRASHES:
+            (piece,) = chunk.pieces
+            error = TimeOmniError(
+                f"{delivery.crashes} workers died in the {stage} stage while they held it, so it was given up."
+            )
+            piece.problem = Problem.of(error, piece.name)
+            metrics.FAILURES.labels(self.model.name, stage, "worker_died").inc()
+        return None
+
+    def _record(self, stage: Stage, batch: list[Delivery], seconds: float) -> None:
+        labels = self.model.name, stage
+        metrics.STAGE_SECONDS.labels(*labels).observe(seconds)
+        metrics.BATCH_SIZE.labels(*labels).observe(sum(len(delivery.chunk.pieces) for delivery in batch))
+        for delivery in batch:
+            metrics.WAIT_SECONDS.labels(*labels).observe(delivery.waited_s)
+            timings = delivery.chunk.timings_ms
+            timings["queue"] = timings.get("queue", 0) + delivery.waited_s * 1000
+            timings[stage] = seconds * 1000
+
+    def _note(self, fault: str) -> None:
+        if fault != self.fault:
+            log(logging.WARNING if fault else logging.INFO, fault or "the reasoner works again", model=self.model.name)
+        self.fault = fault
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await self.announce()
+            await asyncio.sleep(HEARTBEAT_S)
+
+    async def _keep_checking(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self.stages.check)
+                self._note("")
+            except Unavailable as error:
+                self._note(str(error))
+            await asyncio.sleep(HEARTBEAT_S)

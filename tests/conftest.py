@@ -1,0 +1,38 @@
+import os
+
+import httpx
+import pytest
+from hypothesis import settings
+
+from tests.processes import Stack
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def service_url(tmp_path_factory):
+    """One `timeomni serve` with default settings, shared by all tests."""
+    with Stack(tmp_path_factory.mktemp("serve")) as stack:
+        yield stack.start("serve").ready().url
+
+
+@pytest.fixture(scope="session")
+def api(service_url):
+    with httpx.Client(base_url=service_url, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture
+def stack(tmp_path):
+    with Stack(tmp_path) as stack:
+        yield stack
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a missing program is a failure. Only tests that need a GPU may skip there."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+    return report

@@ -1,0 +1,107 @@
+"""Real processes on loopback ports, for tests and benchmarks: Redis, and any role of the service."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+import redis
+
+REDIS_PASSWORD = "test-only-password"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, timeout_s=90):
+    """The first true result of `condition`. The time limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError, redis.ConnectionError):
+            if result := condition():
+                return result
+        time.sleep(0.03)
+    raise TimeoutError(f"still not true after {timeout_s} s")
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+
+
+class Process:
+    def __init__(self, command, environment, log_path, port):
+        self.command, self.environment, self.log_path, self.port = command, environment, log_path, port
+        self.url = f"http://127.0.0.1:{port}"
+        self.restart()
+
+    def restart(self):
+        with self.log_path.open("a") as log:
+            self.popen = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
+        return self
+
+    def ready(self, path="/readyz"):
+        def answers():
+            assert self.popen.poll() is None, self.log
+            return httpx.get(self.url + path, verify=False).is_success
+
+        eventually(answers)
+        return self
+
+    def stop(self, how=signal.SIGKILL):
+        self.popen.send_signal(how)
+        return self.popen.wait(timeout=150)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+
+class Stack:
+    """Starts processes, and ends them all on the way out."""
+
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("TIMEOMNI_")}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.stop()
+
+    def run(self, command, port, **settings):
+        environment = self.environment | {f"TIMEOMNI_{name.upper()}": str(value) for name, value in settings.items()}
+        self.processes.append(Process(command, environment, self.folder / f"{len(self.processes)}.log", port))
+        return self.processes[-1]
+
+    def start(self, *arguments, module="timeomni", **settings):
+        """`timeomni ARGUMENTS`, with keywords as its settings."""
+        port = free_port()
+        return self.run([sys.executable, "-m", module, *arguments, "--port", str(port)], port, **settings)
+
+    def start_redis(self, *options):
+        """Persistent and password-protected, as in production. Later processes are pointed at it."""
+        port = free_port()
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--dir", str(self.folder)]
+        command += ["--requirepass", REDIS_PASSWORD, "--appendonly", "yes", "--appendfsync", "everysec", "--save", ""]
+        server = self.run([*command, *options], port)
+        self.redis_url = self.environment["TIMEOMNI_REDIS_URL"] = f"redis://:{REDIS_PASSWORD}@127.0.0.1:{port}/0"
+        self.redis = redis.Redis.from_url(self.redis_url)
+        eventually(self.redis.ping)
+        return server
+
+    def start_roles(self, **settings):
+        """A gateway and one worker of each role, by name, once all are ready."""
+        roles = {role: self.start("worker", role, **settings) for role in ("diffusion", "reasoner", "cpu")}
+        roles["gateway"] = self.start("gateway", **settings)
+        return {name: process.ready() for name, process in roles.items()}
