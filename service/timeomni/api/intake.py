@@ -7,15 +7,17 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import ValidationError
 
-from timeomni.api.requests import LARGEST, ForecastRequest, ImputeRequest, PaintingRequest, SeriesIn, SeriesRequest
+from timeomni.api.requests import LARGEST, SeriesIn, SeriesRequest
+from timeomni.api.tasks import task_of
 from timeomni.arrays import Floats
+from timeomni.bitsi.image import MOST_VARIABLES
 from timeomni.errors import InvalidInput, Malformed, TimeOmniError, TooLarge
-from timeomni.models.base import Model, Options
+from timeomni.models.base import Model
 from timeomni.pipeline.dispatch import Plan
 from timeomni.pipeline.messages import AnyTask, Piece, Problem
-from timeomni.pipeline.tasks.complete import Forecast, Impute
-from timeomni.series.placement import Placer, check_reach
-from timeomni.series.series import MOST_STEPS, Series
+from timeomni.pipeline.tasks.understand import Understand
+from timeomni.series.placement import Placer
+from timeomni.series.series import MOST_STEPS, Covariate, Series
 from timeomni.series.step import parse_freq
 from timeomni.settings import Settings
 
@@ -60,23 +62,8 @@ def plan(request: SeriesRequest, models: dict[str, Model[Any]], settings: Settin
         raise TooLarge(
             f"series: {len(request.series):,} were sent, and the limit is {settings.max_series:,}. Split the request."
         )
-    task = _task(request, model)
+    task = task_of(request, model)
     return Plan.of(model, task, list(_pieces(request, model, task, settings)), request_id, settings)
-
-
-def _task(request: SeriesRequest, model: Model[Any]) -> AnyTask:
-    assert isinstance(request, PaintingRequest)
-    options = Options(
-        horizon=request.horizon if isinstance(request, ForecastRequest) else 0,
-        levels=None if request.quantiles is None else tuple(sorted(set(request.quantiles))),
-        **request.model_dump(include={"think", "seed", "steps", "samples", "text_guidance", "image_guidance"}),
-    )
-    for name in ("horizon", "steps", "samples"):
-        if (getattr(options, name) or 0) > (limit := getattr(model.limits, name)):
-            raise InvalidInput(f"{name}: the limit for {model.name} is {limit:,}. Ask for no more than that.")
-    shared: dict[str, Any] = {"options": model.settle(options), "skip_errors": request.on_error == "skip"}
-    shared |= request.model_dump(include={"period", "rationale"})
-    return Impute(max_gap=request.max_gap, **shared) if isinstance(request, ImputeRequest) else Forecast(**shared)
 
 
 def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: Settings) -> Iterator[Piece[Any]]:
@@ -84,8 +71,8 @@ def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: 
     for index, sent in enumerate(request.series):
         series = Series(index=index, id=sent.id, values=np.empty(0))
         try:
-            _fill(series, sent, placer)
-            check_reach(series, task.options.horizon)
+            _fill(series, sent, placer, model)
+            task.check(series)
         except (InvalidInput, TooLarge) as error:
             problem = Problem.of(error, series.name)
             if not task.skip_errors:
@@ -93,13 +80,16 @@ def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: 
             yield Piece([Series(index=index, id=sent.id, values=np.empty(0))], problem=problem)
             continue
         usable.append(series)
-        if (points := points + len(series.values)) > settings.max_points:
+        if (points := points + len(series.values) * (1 + len(series.covariates))) > settings.max_points:
             raise _too_many_points(settings)
 
     together = 1
     if request.multivariate and usable:
         steps = placer.align(usable, settings.max_points)
-        groups = -(-len(usable) // max(min(model.limits.bands, MOST_STEPS // steps), 1))
+        bands = min(
+            model.limits.bands, MOST_STEPS // steps, MOST_VARIABLES if isinstance(task, Understand) else MOST_STEPS
+        )
+        groups = -(-len(usable) // max(bands // (1 + max(len(series.covariates) for series in usable)), 1))
         together = -(-len(usable) // groups)
     yield from (Piece(usable[start : start + together]) for start in range(0, len(usable), together))
 
@@ -121,7 +111,7 @@ def _placer(request: SeriesRequest) -> Placer:
     return placer
 
 
-def _fill(series: Series, sent: SeriesIn, placer: Placer) -> None:
+def _fill(series: Series, sent: SeriesIn, placer: Placer, model: Model[Any]) -> None:
     series.values = _numbers(sent.values, "values")
     if not len(series.values):
         raise InvalidInput("it has no values. Send at least one, or leave the series out.")
@@ -129,6 +119,18 @@ def _fill(series: Series, sent: SeriesIn, placer: Placer) -> None:
         low, high = series.bounds = sent.bounds[0], sent.bounds[1]
         if low is not None and high is not None and low > high:
             raise InvalidInput(f"its `bounds` run from {low:g} down to {high:g}. Give the low one first.")
+    if len(sent.covariates or ()) > model.limits.covariates:
+        raise InvalidInput(f"{model.name} takes at most {model.limits.covariates} covariates. Leave the others out.")
+    for name, covariate in (sent.covariates or {}).items():
+        if len(covariate.past) != len(sent.values):
+            raise InvalidInput(
+                f"covariate {name!r} has {len(covariate.past):,} past values for {len(sent.values):,}. Send as "
+                "many of each."
+            )
+        future = None if covariate.future is None else _numbers(covariate.future, f"{name!r} future")
+        series.covariates.append(Covariate(name, _numbers(covariate.past, f"{name!r} past"), future))
+    if len(series.values) * len(series.covariates) > MOST_STEPS:
+        raise TooLarge(f"its covariates hold more than the limit of {MOST_STEPS:,} values. Send the latest ones.")
     placer.place(series, sent.timestamps, sent.start)
     if np.isnan(series.values).all():
         raise InvalidInput('all its values are missing. Leave it out, or set `on_error` to "skip".')

@@ -9,7 +9,7 @@ from timeomni.api import replies
 from timeomni.api.access import Owner
 from timeomni.api.exchange import Exchange
 from timeomni.api.openapi import problems, work_route
-from timeomni.api.requests import ForecastRequest, ImputeRequest
+from timeomni.api.requests import BacktestRequest, ForecastRequest, ImputeRequest, UnderstandRequest
 from timeomni.models.base import Options
 from timeomni.pipeline.messages import ROLES
 from timeomni.series.series import MOST_STEPS
@@ -32,6 +32,18 @@ async def forecast(request: Request, owner: Owner) -> Response:
 async def impute(request: Request, owner: Owner) -> Response:
     """Fill each series' missing values. Observed ones come back bit for bit."""
     return await _exchange(request).serve(request, ImputeRequest, owner)
+
+
+@router.post("/understand", **work_route(UnderstandRequest, replies.Reply[replies.Understanding]))
+async def understand(request: Request, owner: Owner) -> Response:
+    """Describe each series: its cycles, trend, level shifts and anomalies, and answers to questions about it."""
+    return await _exchange(request).serve(request, UnderstandRequest, owner)
+
+
+@router.post("/backtest", **work_route(BacktestRequest, replies.Reply[replies.Backtest]))
+async def backtest(request: Request, owner: Owner) -> Response:
+    """Errors and coverage on each series' own history, beside a plain baseline."""
+    return await _exchange(request).serve(request, BacktestRequest, owner)
 
 
 @router.get("/jobs/{job_id}", response_model=replies.Job, responses=problems(404, 503))

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import uniform_filter1d
 
 from timeomni.arrays import Floats, Ints, median
-from timeomni.bitsi.grid import fold
 from timeomni.bitsi.scale import Scale
-from timeomni.series.cycles import moving_level
+from timeomni.insight.anomalies import Anomaly, Expectation, level_and_noise, threshold_for
+from timeomni.insight.seasons import Season, take_seasons
 
 FEWEST_POINTS = 8  # below this, only the range is described
-OUTLIER_SCORE = 6.0  # in units of the noise
 SHIFT_SCORE = 6.0  # in units of the level's usual movement
 MOST_SHIFTS = 3
 
@@ -33,14 +32,6 @@ class Shift:
 
 
 @dataclass(frozen=True, slots=True)
-class Outlier:
-    index: int
-    value: float
-    expected: float
-    score: float
-
-
-@dataclass(frozen=True, slots=True)
 class Facts:
     """Amounts are in the series' own units, and positions count from its first step."""
 
@@ -51,15 +42,16 @@ class Facts:
     cycles: tuple[Cycle, ...] = ()
     trend: float = 0.0  # change from the first to the last observed step, shifts apart; 0 if unclear
     shifts: tuple[Shift, ...] = ()
-    outliers: tuple[Outlier, ...] = ()  # the largest first
+    outliers: tuple[Anomaly, ...] = ()  # the largest first
     noise: float = 0.0  # standard deviation of what nothing above explains, as a share of sigma
+    expectation: Expectation | None = None
 
     @property
     def intermittent(self) -> bool:
         return self.floor_share >= 0.5 and self.low < self.high
 
 
-def measure(values: Floats, periods: Sequence[int]) -> Facts:
+def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) -> Facts:
     """Split a series into cycles, outliers, level shifts, trend and noise, in that order."""
     times = np.flatnonzero(~np.isnan(values))
     observed = values[times]
@@ -69,53 +61,44 @@ def measure(values: Floats, periods: Sequence[int]) -> Facts:
         return Facts(len(times), low, high, floor_share)
 
     scale = Scale.of(observed)
-    rest = scale.normalise(observed)
-    cycles = []
-    for period in periods:
-        if 1 < period <= len(values) / 2:
-            cycle, rest = _take_cycle(rest, times, len(values), period, scale.sigma)
-            cycles.append(cycle)
-
-    level = median_filter(rest, 9, mode="mirror")
-    surprise = rest - level
-    # The 90th percentile, since a median would call ordinary values of a bursty series outliers.
-    noise = float(np.sort(np.abs(surprise))[int(0.9 * (len(rest) - 1))]) / 1.645
-    scores = np.abs(surprise) / max(noise, 0.1)
-    wild = np.flatnonzero(scores > OUTLIER_SCORE) if floor_share < 0.5 else times[:0]
-    outliers = tuple(
-        Outlier(int(times[i]), float(observed[i]), float(observed[i] - surprise[i] * scale.sigma), float(scores[i]))
-        for i in wild[np.argsort(-scores[wild], kind="stable")]
-    )
-    rest[wild] = level[wild]
+    sigmas = scale.normalise(observed)
+    seasons, rest = take_seasons(sigmas, times, len(values), periods)
+    seasons.sort(key=lambda season: periods.index(season.period))
+    level, noise = level_and_noise(rest, sigmas - rest)
+    usual_noise = float(noise.min())
+    busy = sigmas[observed != low]
+    if floor_share >= 0.5 and len(busy) >= 4:  # of an intermittent series, only a value far above its other bursts
+        noise = np.maximum(noise, (median(busy) - sigmas.min()) * 0.8)
+    expected = scale.restore(sigmas - rest + level).clip(low, high)
+    threshold = threshold_for(len(times), sensitivity)
+    expectation = Expectation(times, observed, expected, noise * scale.sigma, threshold)
+    rest = np.where(np.abs(rest - level) > threshold * noise, level, rest)
 
     shifts: list[Shift] = []
     while len(shifts) < MOST_SHIFTS and (step := _find_step(rest)):
         at, size = step
         rest[at:] -= size
         shifts.append(Shift(int(times[at]), size * scale.sigma))
-    shifts.sort(key=lambda shift: shift.index)
-    trend = _clear_trend(rest, times) * scale.sigma
-    return Facts(len(times), low, high, floor_share, tuple(cycles), trend, tuple(shifts), outliers, noise)
-
-
-def _take_cycle(values: Floats, times: Ints, steps: int, period: int, sigma: float) -> tuple[Cycle, Floats]:
-    """The cycle's profile is each row's median around the level. Returns the values without it, too."""
-    around_level = np.full(steps, np.nan)
-    around_level[times] = detrended = values - moving_level(values, times, steps, period)[times]
-    rows = np.sort(fold(around_level, period, np.nan))  # NaN sorts last
-    counts, each = np.count_nonzero(~np.isnan(rows), axis=1), np.arange(period)
-    profile = np.where(counts, rows[each, (counts - 1) // 2] + rows[each, counts // 2], 0.0) / 2
-    seasonal = profile[(times - steps) % period]
-    strength = 1 - np.var(detrended - seasonal) / (np.var(detrended) or 1.0)
-    last_cycle = steps - period
-    cycle = Cycle(
-        period,
-        max(float(strength), 0.0),
-        float(profile.max() - profile.min()) * sigma,
-        last_cycle + int(profile.argmax()),
-        last_cycle + int(profile.argmin()),
+    return Facts(
+        observed=len(times),
+        low=low,
+        high=high,
+        floor_share=floor_share,
+        cycles=tuple(_cycle(season, scale.sigma) for season in seasons),
+        trend=_clear_trend(rest, times) * scale.sigma,
+        shifts=tuple(sorted(shifts, key=lambda shift: shift.index)),
+        outliers=tuple(sorted(expectation.anomalies(), key=lambda outlier: -outlier.score)),
+        noise=usual_noise,
+        expectation=expectation,
     )
-    return cycle, values - seasonal
+
+
+def _cycle(season: Season, sigma: float) -> Cycle:
+    profile = season.profile
+    # The highest of many noisy rows is mostly luck, so a long profile is smoothed before its peak is placed.
+    smooth = uniform_filter1d(profile, season.period // 48 * 2 + 1, mode="wrap")
+    peak, trough = season.origin + int(smooth.argmax()), season.origin + int(smooth.argmin())
+    return Cycle(season.period, season.strength, float(np.ptp(smooth)) * sigma, peak, trough)
 
 
 def _find_step(values: Floats) -> tuple[int, float] | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from timeomni.arrays import Floats, Ints
+from timeomni.insight.anomalies import Anomaly
 from timeomni.insight.facts import FEWEST_POINTS, Cycle, Facts
 from timeomni.insight.wording import Words, counted, percent
 
@@ -71,7 +72,11 @@ class Rationale:
         text = f"Over the next {words.stretch(horizon)}, the forecast {verb} {words.amount(mean)}"
         if np.count_nonzero(~np.isnan(before)) >= 0.8 * horizon:
             earlier = float(np.nanmean(before))
-            when = f"in the last {words.stretch(horizon)}" if back == horizon else f"{words.span(back)} earlier"
+            when = (
+                f"in the last {words.stretch(horizon)}"
+                if back == horizon
+                else f"for the same stretch {words.span(back)} earlier"
+            )
             facts.update(earlier_mean=earlier, earlier_by=words.span(back))
             text += f", against {words.amount(earlier)} {when}"
             if earlier > 0 and np.nanmin(history) >= 0 and mean > 0 and abs(mean / earlier - 1) >= 0.005:
@@ -112,6 +117,44 @@ class Rationale:
             self.say(f"Gaps longer than `max_gap` were left open: {counted(left_open, 'value')}.", left_open=left_open)
         elif not len(positions):
             self.say("Nothing is missing.")
+
+    def drivers(self, shares: dict[str, float]) -> None:
+        if shares:
+            ranked = {name: min(shares[name], 1.0) for name in sorted(shares, key=lambda name: -shares[name])}
+            named = " and ".join(f'"{name}" ({percent(share)})' for name, share in ranked.items())
+            self.say(
+                f"Apart from its cycle, its moves are partly explained by {named}, which the answer draws on.",
+                drivers=ranked,
+            )
+
+    def steered(self, changes: dict[str, float]) -> None:
+        phrases = {"level_change": "a level {}", "trend_change": "an end {}", "amplitude_change": "a swing {}"}
+        stated = [
+            phrases[name].format(f"{percent(change)} {'above' if change > 0 else 'below'}")
+            for name, change in changes.items()
+            if change
+        ]
+        self.say(
+            f"The outlook is the user's: {' and '.join(stated)} what would otherwise be expected.", guidance=changes
+        )
+
+    def monitored(self, last: int, anomalies: list[Anomaly]) -> None:
+        verdict = f"{counted(len(anomalies), 'value')} outside" if anomalies else "nothing outside"
+        text = f"Judged from earlier data alone, the last {self.words.stretch(last)} held {verdict} the expected range."
+        self.say(text, monitored={"steps": last, "span": self.words.span(last), "anomalies": len(anomalies)})
+
+    def backtest(self, windows: int, length: int, scores: dict[str, Any], baseline: dict[str, Any]) -> None:
+        size, span = self.words.size, self.words.span(length)
+        plain = f"{baseline['name'].replace('_', ' ')} missed by {size(baseline['mae'])}"
+        text = f"Over {counted(windows, 'window')} of {span}, the model missed by {size(scores['mae'])} on average"
+        self.say(f"{text}, and {plain}.", windows=windows, span=span, mae=scores["mae"], baseline_mae=baseline["mae"])
+        if scores["coverage"] is not None:
+            nominal, held = scores["nominal_coverage"], scores["coverage"]
+            self.say(
+                f"Its {nominal * 100:.6g}% interval held {percent(held)} of the values.",
+                nominal_coverage=nominal,
+                coverage=held,
+            )
 
     def _certainty(self, estimate: Estimate, places: dict[str, int]) -> None:
         if len(estimate.levels) < 2:

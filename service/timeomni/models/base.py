@@ -65,6 +65,7 @@ class Band:
     values: Floats
     wanted: Mask
     cycles: Cycles
+    name: str = ""
 
 
 @dataclass
@@ -72,6 +73,9 @@ class Completion:
     median: Floats  # (wanted steps,), in the band's own units
     quantiles: Floats  # (levels, wanted steps)
     notices: list[Notice] = field(default_factory=list)
+    drivers: dict[int, float] = field(
+        default_factory=dict
+    )  # other bands, and the share of its moves that each explains
 
 
 class Picture(Struct, kw_only=True):
@@ -123,6 +127,10 @@ class Model(ABC, Generic[P]):
     @abstractmethod
     def cost(self, bands: int, steps: int, wanted: int, options: Options) -> float:
         """Estimated seconds for a group of equally long bands with `wanted` steps to paint in all."""
+
+    def asking_cost(self, steps: int) -> float:
+        """Estimated seconds for one question. Writing is a small part of painting."""
+        return self.cost(1, steps, 0, self.settle(Options(steps=1)))
 
     @abstractmethod
     def lay_out(self, bands: Sequence[Band], options: Options) -> list[P]: ...

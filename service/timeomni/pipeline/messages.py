@@ -14,13 +14,15 @@ from msgspec import Struct, field
 
 from timeomni.errors import TimeOmniError
 from timeomni.models.base import P
+from timeomni.pipeline.tasks.backtest import Backtest
 from timeomni.pipeline.tasks.base import View
 from timeomni.pipeline.tasks.complete import Forecast, Impute
+from timeomni.pipeline.tasks.understand import Understand
 from timeomni.series.series import Series
 
 FORMAT = 1  # of everything below; a worker leaves messages of a later format to a later release
 
-AnyTask = Forecast | Impute
+AnyTask = Forecast | Impute | Understand | Backtest
 
 
 class Stage(StrEnum):

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import Ints
 from timeomni.errors import InvalidInput, TooLarge
 from timeomni.series.axis import Axis, NumberAxis, TimeAxis
 from timeomni.series.fitting import Fit, check_size, fit_numbers, fit_times, grid_through, locate
@@ -45,7 +45,7 @@ class Placer:
                     f"it has {len(series.values):,} values and {len(timestamps):,} timestamps. Send as many of each."
                 )
             fit = self._fit(timestamps)
-            series.values = self._spread(series, timestamps, fit.positions)
+            self._spread(series, timestamps, fit.positions)
             series.axis, series.notices = fit.axis, [*fit.notices, *series.notices]
         elif start is not None:
             series.axis = self._fit([start]).axis
@@ -66,7 +66,7 @@ class Placer:
                     f"On one axis, each series would span {steps:,} steps, which is past the limits. Check their times."
                 )
             for lead, series in zip(leads, group, strict=True):
-                series.pad(lead, steps - lead - len(series.values), self._filler)
+                series.reframe(lead, steps, self._filler)
                 series.axis = earliest.axis
         for series in group:
             if len(series.values) != len(group[0].values):
@@ -89,7 +89,7 @@ class Placer:
                 self._latest = stamps, fit_numbers(stamps, sparse)
         return self._latest[1]
 
-    def _spread(self, series: Series, stamps: Sequence[Stamp], positions: Ints) -> Floats:
+    def _spread(self, series: Series, stamps: Sequence[Stamp], positions: Ints) -> None:
         counts = np.bincount(positions)
         if repeats := int((counts - 1).clip(min=0).sum()):
             repeated = stamps[int(np.argmax(counts[positions] > 1))]
@@ -112,9 +112,9 @@ class Placer:
                     f"Steps with no timestamp were taken as {taken_as}: {absent:,} of {len(counts):,}.",
                 )
             )
-        values = np.full(len(counts), self._filler)
-        values[positions] = series.values  # of repeated positions, numpy keeps the last
-        return values
+        sources = np.full(len(counts), -1)
+        sources[positions] = np.arange(len(positions))  # of repeated positions, numpy keeps the last
+        series.rearrange(sources, self._filler)
 
     def _end(self, series: Series, end: Stamp) -> None:
         if series.axis is None:
@@ -129,8 +129,7 @@ class Placer:
             series.notices.append(
                 Notice("padded_to_end", f"Steps up to `end` were added as {self.absent}: {steps - had:,}.")
             )
-        series.values = series.values[:steps]
-        series.pad(0, steps - len(series.values), self._filler)
+        series.reframe(0, steps, self._filler)
 
     def _steps_through(self, axis: Axis, end: Stamp) -> int:
         if isinstance(axis, NumberAxis):

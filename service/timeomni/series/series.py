@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
+from timeomni.arrays import Ints
 from timeomni.series.axis import Axis
 
 MOST_STEPS = 1_000_000  # of one series, on its grid
@@ -15,6 +16,12 @@ class Notice(Struct, frozen=True):
     message: str
 
 
+class Covariate(Struct):
+    name: str
+    past: np.ndarray  # on the series' grid
+    future: np.ndarray | None = None
+
+
 class Series(Struct, kw_only=True):
     index: int  # its place in the request
     id: str | int | None = None
@@ -22,12 +29,20 @@ class Series(Struct, kw_only=True):
     axis: Axis | None = None
     calendar: tuple[int, ...] = ()  # the cycles that its frequency suggests
     bounds: tuple[float | None, float | None] | None = None
+    covariates: list[Covariate] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return f"series[{self.index}]" if self.id is None else f"series[{self.index}] ({self.id!r})"
 
-    def pad(self, before: int, after: int, filler: float) -> None:
-        if before or after:
-            self.values = np.pad(self.values, (before, after), constant_values=filler)
+    def rearrange(self, sources: Ints, filler: float) -> None:
+        """Each new step takes the old step at its source, or the filler where that is -1. Covariates follow."""
+        self.values = np.append(self.values, filler)[sources]
+        for covariate in self.covariates:
+            covariate.past = np.append(covariate.past, np.nan)[sources]
+
+    def reframe(self, lead: int, steps: int, filler: float) -> None:
+        """Pad `lead` steps before the first, then pad or cut to `steps` in all."""
+        sources = np.arange(steps) - lead
+        self.rearrange(np.where((sources >= 0) & (sources < len(self.values)), sources, -1), filler)

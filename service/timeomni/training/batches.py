@@ -47,7 +47,7 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
         if sample := draw_sample(rng, source, steps, int(rng.integers(min(2, most_bands), most_bands + 1))):
             scored = np.flatnonzero(sample.wanted[:, -TILE:].any(1))[: shape.bands - len(rows)]
             rows += [(sample, band) for band in scored]
-            companions += list(companions_of(sample.seen, sample.periods)[scored])
+            companions += list(companions_of(sample.seen, sample.wanted, sample.periods)[0][scored])
 
     canvas = Canvas([sample.seen[band] for sample, band in rows], np.array([s.periods[band] for s, band in rows]))
     drawn = sketch(canvas, canvas.pad(companions))
@@ -66,7 +66,9 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
             ]
         )
         if sample.horizon and chance(rng, STEERED_SHARE):
-            steering[row] = rng.uniform([-6, -6, -1], [6, 6, 2]) * (rng.random(3) < 0.5) * log_uniform(rng, 0.1, 1)
+            steering[row] = (
+                rng.uniform(*zip(*STEERED.values(), strict=True)) * (rng.random(3) < 0.5) * log_uniform(rng, 0.1, 1)
+            )
 
     at = np.arange(shape.bands).repeat(shape.targets), np.concatenate(steps_scored)
     horizons = np.array([sample.horizon or 1 for sample, _ in rows])[at[0]]

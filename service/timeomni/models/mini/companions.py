@@ -1,22 +1,27 @@
 """The variable axis: for each band, the mix of its image's other bands that moves as it does."""
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 
 from timeomni.arrays import Floats, Ints, Mask
 from timeomni.models.mini.canvas import Canvas
 
 CHANNELS = 3  # the mix for quick moves, the mix for slow ones, and the share of them that is observed
+LONGEST_LEAD = 400  # steps
 FEWEST_SHARED = 12  # steps that a fit needs
 
 
-def companions_of(bands: Floats, periods: Ints) -> Floats:
-    """(bands, steps) to (bands, CHANNELS, steps). A band draws only on those that see into its gaps."""
+def companions_of(bands: Floats, wanted: Mask, periods: Ints) -> tuple[Floats, Floats]:
+    """(bands, steps) to (bands, CHANNELS, steps), and the share of each band's moves that each other one explains.
+
+    A band draws only on those that see into its wanted steps.
+    """
     count, steps = bands.shape
-    companions = np.zeros((count, CHANNELS, steps), np.float32)
+    companions, shares = np.zeros((count, CHANNELS, steps), np.float32), np.zeros((count, count))
     observed = ~np.isnan(bands)
-    sees_into = (~observed).astype(np.float32) @ observed.T > 0
+    sees_into = wanted.astype(np.float32) @ observed.T > 0
     if not sees_into.any():
-        return companions
+        return companions, shares
 
     canvas = Canvas(list(bands), periods)
     guess = canvas.season + canvas.in_time.mean(canvas.adjusted, 1)
@@ -38,7 +43,29 @@ def companions_of(bands: Floats, periods: Ints) -> Floats:
         if pull := np.abs(weights).sum():
             companions[band, :2] = weights @ offers[others]
             companions[band, 2] = np.abs(weights).sum(0) @ seen / pull
-    return companions
+            moves = slow[band, shared]
+            np.add.at(
+                shares[band], others % count, weights[1] * (slow[others][:, shared] @ moves) / (moves @ moves + 1e-9)
+            )
+    return companions, shares
+
+
+def leads_among(bands: Floats, wanted: Mask, periods: Ints) -> list[tuple[int, int]]:
+    """Each (band, steps) by which a band's surprises clearly come before those of a band that is to be painted."""
+    canvas = Canvas(list(bands), periods)
+    moves = np.diff(canvas.adjusted) * (canvas.observed[:, 1:] & canvas.observed[:, :-1])
+    # Whatever a band's own last move foretells is no news.
+    carry = (moves[:, 1:] * moves[:, :-1]).sum(1, keepdims=True) / ((moves**2).sum(1, keepdims=True) + 1e-9)
+    news = np.tanh((surprises := moves[:, 1:] - carry * moves[:, :-1]) / (3 * surprises.std(1, keepdims=True) + 1e-9))
+    news /= np.linalg.norm(news, axis=1, keepdims=True) + 1e-9
+    size, longest = next_fast_len(2 * news.shape[1], real=True), min(int(canvas.count.min()) // 4, LONGEST_LEAD)
+    spectra, leads = rfft(news, size), set()
+    for band in np.flatnonzero(wanted.any(1)) if longest else ():
+        links = np.abs(irfft(spectra[band] * spectra.conj(), size)[:, : longest + 1])
+        # A link that is strongest at no lead, as a band's with itself is, foretells nothing.
+        clear = links.max(1) > np.maximum(6 / np.sqrt(canvas.count[:, 0]), 0.3)
+        leads |= {(int(other), int(links[other].argmax())) for other in np.flatnonzero(clear) if links[other].argmax()}
+    return sorted(leads)[: len(bands)]
 
 
 def _fit(offers: Floats, target: Floats, steps: Mask) -> Floats:

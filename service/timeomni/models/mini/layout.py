@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import field
 
-from timeomni.arrays import Floats, Pixels
+from timeomni.arrays import Floats, Ints, Mask, Pixels
 from timeomni.bitsi.grid import fold
 from timeomni.bitsi.scale import Scale, squash
 from timeomni.models.base import Band, Completion, Options, Picture
 from timeomni.models.mini.canvas import PATCH, TILE, Canvas
-from timeomni.models.mini.companions import companions_of
+from timeomni.models.mini.companions import companions_of, leads_among
+from timeomni.models.mini.steering import stated_outlook
 from timeomni.series.cycles import Cycles
 from timeomni.series.series import Notice
 
@@ -18,6 +20,7 @@ CONTEXT = 2048  # steps of history, unless long cycles or a long horizon call fo
 LONGEST_CONTEXT = 16_384
 FEWEST_FOR_LINE = 5  # fewer points lie on a line too easily
 PIXELS_PER_PASS = 16_384  # with padding; more falls out of the CPU's cache
+NOTABLE = 0.1  # share of a band's moves that another must explain to be named
 TRAINED_LEVELS = (0.001, 0.999)
 
 
@@ -28,6 +31,8 @@ class Strip(Picture, kw_only=True):
     wanted: np.ndarray
     periods: tuple[int, int]
     companions: np.ndarray | None = None
+    drivers: dict[int, float] = field(default_factory=dict)
+    outlook: str = ""  # the user's, which closes the CoT
 
 
 @dataclass(frozen=True)
@@ -59,32 +64,39 @@ def fold_periods(cycles: Cycles) -> tuple[int, int]:
 
 def lay_out(bands: Sequence[Band], options: Options) -> list[Strip]:
     frames = _frames(bands, options)
-    pixels = np.stack(
-        [
-            frame.scale.normalise(band.values[frame.start :] - frame.line)
-            for band, frame in zip(bands, frames, strict=True)
-        ],
-        dtype=np.float32,
-    )
+    pixels = _pixels(bands, frames)
     periods = [fold_periods(band.cycles) for band in bands]
-    companions = companions_of(pixels, np.array(periods)) if len(bands) > 1 else None
-    return [
-        Strip(
-            bands=[index],
-            options=options,
-            pixels=pixels[index],
-            wanted=band.wanted[frame.start :],
-            periods=periods[index],
-            companions=companions[index] if companions is not None and companions[index].any() else None,
-        )
-        for index, (band, frame) in enumerate(zip(bands, frames, strict=True))
-        if frame.scale.sigma and band.wanted.any()
-    ]
+    wanted = np.stack([band.wanted[frames[0].start :] for band in bands])
+    companions, shares = _companions(pixels, wanted, np.array(periods), options.horizon)
+    strips = []
+    for index, (band, frame) in enumerate(zip(bands, frames, strict=True)):
+        if not band.wanted.any():
+            continue
+        outlook = stated_outlook(band, frame.scale, options.steering) if options.steering else ""
+        if frame.scale.sigma:
+            strip = Strip(
+                bands=[index], options=options, pixels=pixels[index], wanted=wanted[index], periods=periods[index]
+            )
+            strip.outlook, strip.thought = outlook, None if options.think else outlook or None
+            if companions[index].any():
+                strip.companions = companions[index]
+                strip.drivers = {other: share for other, share in enumerate(shares[index].tolist()) if share >= NOTABLE}
+            strips.append(strip)
+    return strips
+
+
+def whole(band: Band, options: Options) -> list[Strip]:
+    """The latest part of a band, to be described. A constant needs no model."""
+    (frame,) = frames = [Frame.of(band, _start_of_last(band, LONGEST_CONTEXT))]
+    pixels, wanted = _pixels([band], frames)[0], band.wanted[frame.start :]
+    strip = Strip(bands=[0], options=options, pixels=pixels, wanted=wanted, periods=fold_periods(band.cycles))
+    return [strip] if frame.scale.sigma else []
 
 
 def read(bands: Sequence[Band], strips: Sequence[Strip], options: Options) -> list[Completion]:
     assert options.levels is not None
     paintings = {strip.bands[0]: strip.painting for strip in strips}
+    drivers = {strip.bands[0]: strip.drivers for strip in strips}
     completions = []
     for index, (band, frame) in enumerate(zip(bands, _frames(bands, options), strict=True)):
         wanted = band.wanted[frame.start :]
@@ -92,7 +104,7 @@ def read(bands: Sequence[Band], strips: Sequence[Strip], options: Options) -> li
         if painting is None:  # a constant is not painted
             painting = np.zeros((1 + len(options.levels), np.count_nonzero(wanted)))
         rows = frame.scale.restore(painting) + np.broadcast_to(frame.line, wanted.shape)[wanted]
-        completions.append(Completion(rows[0], rows[1:], _notices(frame, len(band.values), options)))
+        completions.append(Completion(rows[0], rows[1:], _notices(frame, band, options), drivers.get(index, {})))
     return completions
 
 
@@ -121,20 +133,43 @@ def canvases(strips: Sequence[Strip]) -> Iterator[tuple[list[int], Canvas]]:
         yield indices, Canvas([strips[i].pixels for i in indices], np.array([strips[i].periods for i in indices]))
 
 
+def _pixels(bands: Sequence[Band], frames: list[Frame]) -> Floats:
+    rows = [f.scale.normalise(band.values[f.start :] - f.line) for band, f in zip(bands, frames, strict=True)]
+    return np.stack(rows, dtype=np.float32)
+
+
+def _companions(pixels: Floats, wanted: Mask, periods: Ints, horizon: int) -> tuple[Floats, Floats]:
+    """In a forecast, a band that leads another is also offered shifted by its lead, which reaches into the horizon."""
+    count = len(pixels)
+    if count == 1:
+        return np.zeros((1, 0)), np.zeros((1, 1))
+    leads = leads_among(pixels, wanted, periods) if horizon else []
+    origins = [*range(count), *(band for band, _ in leads)]
+    shifted = [np.concatenate([np.full(lead, np.nan, np.float32), pixels[band, :-lead]]) for band, lead in leads]
+    offered = np.stack([*pixels, *shifted])
+    companions, shares = companions_of(offered, np.pad(wanted, ((0, len(leads)), (0, 0))), periods[origins])
+    return companions, shares @ np.eye(count)[origins] * (1 - np.eye(len(origins), count))
+
+
+def _start_of_last(band: Band, count: int) -> int:
+    """Counted in observed values, so that a series that went silent is still seen."""
+    return int(np.flatnonzero(~np.isnan(band.values))[-count:][0])
+
+
 def _frames(bands: Sequence[Band], options: Options) -> list[Frame]:
     start = 0
     if options.horizon:
         longest_cycle = max(max(band.cycles.periods, default=1) for band in bands)
         context = min(max(CONTEXT, 4 * longest_cycle, 2 * options.horizon), LONGEST_CONTEXT)
-        # Counted in observed values, so that a series that went silent is still seen.
-        start = min(int(np.flatnonzero(~np.isnan(band.values))[-context:][0]) for band in bands)
+        start = min(_start_of_last(band, context) for band in bands)
+
     return [Frame.of(band, start) for band in bands]
 
 
-def _notices(frame: Frame, steps: int, options: Options) -> list[Notice]:
+def _notices(frame: Frame, band: Band, options: Options) -> list[Notice]:
     notices = []
-    if frame.start:
-        used = steps - options.horizon - frame.start
+    if not np.isnan(band.values[: frame.start]).all():
+        used = len(band.values) - options.horizon - frame.start
         notices.append(Notice("history_cut", f"The forecast is based on the last {used:,} steps of the history."))
     low, high = TRAINED_LEVELS
     if any(not low <= level <= high for level in options.levels or ()):

@@ -13,6 +13,7 @@ from timeomni.models.base import Band, Completion, Costs, Generator, Limits, Mod
 from timeomni.models.mini import layout
 from timeomni.models.mini.folder import BUILT_IN, WEIGHTS, check
 from timeomni.models.mini.layout import Strip
+from timeomni.models.mini.questions import interpret, pose
 
 STEPS = 4
 LEVELS = (0.1, 0.5, 0.9)
@@ -46,10 +47,10 @@ class Mini(Model[Strip]):
         return layout.read(bands, pictures, options)
 
     def pose(self, bands: Sequence[Band], questions: Sequence[Question], options: Options) -> list[Strip]:
-        return []
+        return [strip for asked in questions for strip in pose(bands[asked.variable - 1], asked, options)]
 
     def interpret(self, picture: Strip) -> Said:
-        return Said(picture.thought or "")
+        return interpret(picture)
 
     def images(self, picture: Strip) -> tuple[Pixels, Pixels | None]:
         return layout.images(picture)

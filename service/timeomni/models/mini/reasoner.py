@@ -12,6 +12,7 @@ from torch import Tensor
 from timeomni.models.device import choose_device, memory_errors
 from timeomni.models.mini.layout import Strip, canvases
 from timeomni.models.mini.network import Network
+from timeomni.models.mini.questions import PROMPTS
 from timeomni.models.mini.thumbnail import thumbnail
 from timeomni.models.mini.vocabulary import IDS, THINK, TOPICS, to_ids, to_text
 from timeomni.models.vllm import Vllm
@@ -30,7 +31,12 @@ class LocalReasoner:
             thumbnails.update(zip(indices, thumbnail(canvas), strict=True))
         stacked = np.stack([thumbnails[index] for index in range(len(pictures))])
         images = self.reader.see(torch.from_numpy(stacked).to(self.device))
-        return [to_text(ids) for ids in self._decode(images)]
+        kinds = [strip.question.kind if strip.question else "" for strip in pictures]
+        written = self._decode(images, [IDS[PROMPTS.get(kind, THINK)] for kind in kinds])
+        return [
+            f"{to_text(ids[:1] if kind in PROMPTS else ids)} {strip.outlook}".strip()
+            for strip, kind, ids in zip(pictures, kinds, written, strict=True)
+        ]
 
     def count_tokens(self, thought: str) -> int:
         return len(to_ids(thought))
@@ -38,10 +44,10 @@ class LocalReasoner:
     def check(self) -> None:
         pass
 
-    def _decode(self, images: Tensor) -> list[list[int]]:
+    def _decode(self, images: Tensor, prompts: list[int]) -> list[list[int]]:
         """Each pass keeps its later tokens as guesses for the next. The result is that of one token a pass, sooner."""
-        guess = [IDS[THINK], *(IDS[statements[0]] for statements in TOPICS.values())]
-        ids = torch.tensor(guess, device=self.device).repeat(len(images), 1)
+        guess = [IDS[statements[0]] for statements in TOPICS.values()]
+        ids = torch.tensor([[prompt, *guess] for prompt in prompts], device=self.device)
         for _ in TOPICS:
             written = self.reader(images, ids[:, :-1]).argmax(-1)
             if torch.equal(written, ids[:, 1:]):
@@ -60,11 +66,11 @@ class VllmReasoner(LocalReasoner):
     def check(self) -> None:
         self.vllm.check()
 
-    def _decode(self, images: Tensor) -> list[list[int]]:
+    def _decode(self, images: Tensor, prompts: list[int]) -> list[list[int]]:
         requests = []
-        for image in images:
+        for image, first in zip(images, prompts, strict=True):
             prompt = io.BytesIO()
-            torch.save(torch.cat([image, self.reader.embed.weight[[IDS[THINK]]]]), prompt)
+            torch.save(torch.cat([image, self.reader.embed.weight[[first]]]), prompt)
             embeds = base64.b64encode(prompt.getvalue()).decode()
             body = {"prompt_embeds": embeds, "max_tokens": len(TOPICS), "temperature": 0, "return_token_ids": True}
             requests.append(("/v1/completions", body))

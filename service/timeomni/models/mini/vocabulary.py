@@ -30,7 +30,7 @@ TOKENS = (
 )
 IDS = {token: index for index, token in enumerate(TOKENS)}
 
-STEERED = ("level", "trend", "amplitude")
+STEERED = {"level": (-6, 6), "trend": (-6, 6), "amplitude": (-1, 2)}  # the trained ranges
 OUTLOOK_SIGMAS = 0.5  # a smaller change of level is "steady"
 _SENTENCE = re.compile(r"[A-Z][^.?]*[.?]")
 _STEERING = re.compile(rf"User expects ({'|'.join(STEERED)}) ([-+][\d.e+-]*\d)")

@@ -1,18 +1,24 @@
-"""What the tasks share: series become pictures, and painted pictures become bounded numbers."""
+"""What every task has, and what the tasks that paint share: series become pictures, and paintings become numbers."""
 
+import base64
+import io
 from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
 from msgspec import Struct
+from PIL import Image
 
-from timeomni.arrays import Floats, Mask
-from timeomni.insight.rationale import Estimate
+from timeomni.arrays import Floats, Mask, Pixels
+from timeomni.insight.facts import Facts
+from timeomni.insight.rationale import Estimate, Rationale
+from timeomni.insight.wording import Words
 from timeomni.models.base import Band, Completion, Model, Options, P
 from timeomni.series.cycles import Cycles, detect
 from timeomni.series.series import Notice, Series
 
 SHORT_HISTORY = 12  # observed values
+Entry = dict[str, Any]  # one series of the reply
 
 
 class View(Struct, Generic[P]):
@@ -20,6 +26,46 @@ class View(Struct, Generic[P]):
 
     cycles: list[Cycles]
     pictures: list[P]
+
+
+class Task(Struct, kw_only=True, tag=True):
+    options: Options
+    period: int | None = None
+    rationale: bool = True
+    images: bool = False
+    skip_errors: bool = False
+
+    def check(self, series: Series) -> None:
+        """Refuse a series that this task cannot use, before any work is queued."""
+
+    def cost(self, model: Model[Any], group: list[Series]) -> float:
+        """Estimated seconds."""
+        raise NotImplementedError
+
+    def output_numbers(self, series: Series) -> int:
+        raise NotImplementedError
+
+    def prepare(self, model: Model[P], group: list[Series]) -> list[View[P]]:
+        raise NotImplementedError
+
+    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[Entry]:
+        raise NotImplementedError
+
+    def entry(
+        self, series: Series, cycles: Cycles, rationale: Rationale | None, thought: str | None, **own: Any
+    ) -> Entry:
+        explained = rationale and {"text": rationale.text, "facts": rationale.facts, "chain_of_thought": thought}
+        return {"id": series.id, "period": cycles.period, "warnings": series.notices, **own, "rationale": explained}
+
+    def pictured(self, model: Model[P], pictures: list[P], band: int) -> Entry:
+        if not self.images:
+            return {}
+        pairs = [model.images(picture) for picture in pictures if band in picture.bands]
+        return {
+            "images": [
+                {"before": _png(seen), "after": None if painted is None else _png(painted)} for seen, painted in pairs
+            ]
+        }
 
 
 @dataclass(frozen=True)
@@ -30,56 +76,77 @@ class Result:
     estimate: Estimate
     thought: str | None
     notices: list[Notice]
+    drivers: dict[str, float]  # the other series and covariates that mattered, and the share that each explains
 
 
-class Task(Struct, kw_only=True, tag=True):
-    options: Options
-    period: int | None = None
-    rationale: bool = True
-    skip_errors: bool = False
-
+class PaintingTask(Task, kw_only=True):
     def masks(self, series: Series) -> list[tuple[Floats, Mask]]:
         """For each view: the values that the model may see, and the steps that it is to paint."""
         raise NotImplementedError
 
-    def answer(self, series: Series, results: list[Result]) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def cost(self, model: Model[Any], group: list[Series]) -> float:
-        """Estimated seconds."""
-        raise NotImplementedError
-
-    def output_numbers(self, series: Series) -> int:
+    def answer(self, series: Series, results: list[Result]) -> Entry:
         raise NotImplementedError
 
     def prepare(self, model: Model[P], group: list[Series]) -> list[View[P]]:
         views = []
         for masks in zip(*map(self.masks, group), strict=True):
-            bands = [
-                Band(values, wanted, detect(values, series.calendar, self.period))
-                for series, (values, wanted) in zip(group, masks, strict=True)
-            ]
-            views.append(View([band.cycles for band in bands], model.lay_out(bands, self.options)))
+            cycles = [detect(values, s.calendar, self.period) for s, (values, _) in zip(group, masks, strict=True)]
+            views.append(View(cycles, model.lay_out(self._bands(group, masks, cycles), self.options)))
         return views
 
-    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[dict[str, Any]]:
+    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[Entry]:
         results: list[list[Result]] = [[] for _ in group]
         for view, masks in zip(views, zip(*map(self.masks, group), strict=True), strict=True):
-            bands = [Band(values, wanted, cycles) for (values, wanted), cycles in zip(masks, view.cycles, strict=True)]
+            bands = self._bands(group, masks, view.cycles)
             thoughts = {index: picture.thought for picture in view.pictures for index in picture.bands}
-            for index, completion in enumerate(model.read(bands, view.pictures, self.options)):
-                estimate = self._bounded(group[index], bands[index], completion)
-                notices = [*completion.notices, *_doubts(bands[index])]
-                results[index].append(Result(bands[index], estimate, thoughts.get(index), notices))
-        return [self.answer(series, own) for series, own in zip(group, results, strict=True)]
+            completions = model.read(bands, view.pictures, self.options)
+            for index, (series, band, completion) in enumerate(zip(group, bands, completions, strict=False)):
+                estimate = self._bounded(series, band, completion)
+                drivers = {bands[other].name: share for other, share in completion.drivers.items()}
+                results[index].append(
+                    Result(band, estimate, thoughts.get(index), [*completion.notices, *_doubts(band)], drivers)
+                )
+        return [
+            self.answer(series, own) | self.pictured(model, views[-1].pictures, index)
+            for index, (series, own) in enumerate(zip(group, results, strict=True))
+        ]
+
+    def _bands(self, group: list[Series], masks: tuple[tuple[Floats, Mask], ...], cycles: list[Cycles]) -> list[Band]:
+        """The series, then their covariates. In a horizon, only a known-future covariate shows."""
+        bands, covariates = [], []
+        for series, (values, wanted), own in zip(group, masks, cycles, strict=True):
+            bands.append(Band(values, wanted, own, series.name if series.id is None else str(series.id)))
+            for covariate in series.covariates:
+                shown = np.full(len(values), np.nan)
+                known = covariate.past[: len(values) - self.options.horizon]
+                if covariate.future is not None:
+                    known = np.concatenate([covariate.past, covariate.future])[: len(values)]
+                shown[: len(known)] = known
+                if not np.isnan(shown).all():
+                    covariates.append(Band(shown, np.zeros(len(values), bool), own, covariate.name))
+        return bands + covariates
 
     def _bounded(self, series: Series, band: Band, completion: Completion) -> Estimate:
         low, high = series.bounds or (0.0 if np.nanmin(band.values) >= 0 else None, None)
         rows = np.vstack([completion.median, completion.quantiles])
         if not np.isfinite(rows).all():
             raise FloatingPointError("the model returned a value that is not finite")
-        rows = rows.clip(-np.inf if low is None else low, np.inf if high is None else high)
+        rows = np.ascontiguousarray(rows.clip(-np.inf if low is None else low, np.inf if high is None else high))
         return Estimate(np.flatnonzero(band.wanted), rows[0], rows[1:], self.options.levels or ())
+
+
+def described(series: Series, facts: Facts) -> Rationale:
+    rationale = Rationale(Words(series.axis, facts.high - facts.low))
+    rationale.describe(facts, len(series.values))
+    return rationale
+
+
+def estimates(series: Series, start: int, values: Floats, quantiles: Floats, levels: tuple[float, ...]) -> Entry:
+    return {
+        "timestamps": series.axis.labels(start, start + len(values)) if series.axis else None,
+        "values": values,
+        "quantiles": dict(zip(map(repr, levels), quantiles, strict=True)),
+    }
 
 
 def _doubts(band: Band) -> list[Notice]:
@@ -88,3 +155,9 @@ def _doubts(band: Band) -> list[Notice]:
         return []
     spread = "The intervals are rough" if np.nanmin(band.values) < np.nanmax(band.values) else "They show no spread"
     return [Notice("short_history", f"Observed values: only {observed}. {spread}, so treat the answer as a guess.")]
+
+
+def _png(pixels: Pixels) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -3,38 +3,73 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 from scipy.ndimage import label
 
 from timeomni.arrays import Floats, Mask
+from timeomni.errors import InvalidInput
 from timeomni.insight.facts import measure
 from timeomni.insight.rationale import Rationale
-from timeomni.insight.wording import Words
 from timeomni.models.base import Model
-from timeomni.pipeline.tasks.base import Result, Task
+from timeomni.pipeline.tasks.base import Entry, PaintingTask, Result, described, estimates
+from timeomni.series.placement import check_reach
 from timeomni.series.series import Series
 
 
-class Forecast(Task, kw_only=True):
-    def masks(self, series: Series) -> list[tuple[Floats, Mask]]:
-        return [with_horizon(series.values, self.options.horizon)]
+class Completing(PaintingTask, kw_only=True):
+    def explained(self, series: Series, result: Result) -> Rationale | None:
+        if not self.rationale:
+            return None
+        rationale = described(series, measure(series.values, result.band.cycles.periods))
+        rationale.drivers(result.drivers)
+        return rationale
+
+    def completed(self, series: Series, result: Result, rationale: Rationale | None, numbers: Entry) -> Entry:
+        warnings = [*series.notices, *result.notices]
+        return self.entry(series, result.band.cycles, rationale, result.thought, warnings=warnings, **numbers)
+
+
+class Forecast(Completing, kw_only=True):
+    def check(self, series: Series) -> None:
+        horizon = self.options.horizon
+        check_reach(series, horizon)
+        for covariate in series.covariates:
+            if covariate.future is not None and len(covariate.future) != horizon:
+                raise InvalidInput(
+                    f"covariate {covariate.name!r} has {len(covariate.future):,} future values, and `horizon` is "
+                    f"{horizon:,}. Send one for each step, with null where it is unknown."
+                )
 
     def cost(self, model: Model[Any], group: list[Series]) -> float:
         horizon = self.options.horizon
-        return model.cost(len(group), len(group[0].values) + horizon, len(group) * horizon, self.options)
+        return model.cost(bands_in(group), len(group[0].values) + horizon, len(group) * horizon, self.options)
 
     def output_numbers(self, series: Series) -> int:
         return self.options.horizon * (1 + len(self.options.levels or ()))
 
-    def answer(self, series: Series, results: list[Result]) -> dict[str, Any]:
+    def masks(self, series: Series) -> list[tuple[Floats, Mask]]:
+        return [with_horizon(series.values, self.options.horizon)]
+
+    def answer(self, series: Series, results: list[Result]) -> Entry:
         (result,) = results
-        rationale = described(series, result) if self.rationale else None
-        if rationale:
-            rationale.forecast(series.values, result.estimate, result.band.cycles.period)
-        return _entry(series, result, len(series.values), result.estimate.median, result.estimate.quantiles, rationale)
+        estimate = result.estimate
+        if rationale := self.explained(series, result):
+            if self.options.steering:
+                rationale.steered(asdict(self.options.steering))
+            rationale.forecast(series.values, estimate, result.band.cycles.period)
+        numbers = estimates(series, len(series.values), estimate.median, estimate.quantiles, estimate.levels)
+        return self.completed(series, result, rationale, numbers)
 
 
-class Impute(Task, kw_only=True):
+class Impute(Completing, kw_only=True):
     max_gap: int | None = None
+
+    def cost(self, model: Model[Any], group: list[Series]) -> float:
+        missing = sum(int(np.isnan(series.values).sum()) for series in group)
+        return model.cost(bands_in(group), len(group[0].values), missing, self.options)
+
+    def output_numbers(self, series: Series) -> int:
+        return len(series.values) * (1 + len(self.options.levels or ()))
 
     def masks(self, series: Series) -> list[tuple[Floats, Mask]]:
         wanted = np.isnan(series.values)
@@ -43,22 +78,15 @@ class Impute(Task, kw_only=True):
             wanted &= np.bincount(gaps)[gaps] <= self.max_gap
         return [(series.values, wanted)]
 
-    def cost(self, model: Model[Any], group: list[Series]) -> float:
-        missing = sum(int(np.isnan(series.values).sum()) for series in group)
-        return model.cost(len(group), len(group[0].values), missing, self.options)
-
-    def output_numbers(self, series: Series) -> int:
-        return len(series.values) * (1 + len(self.options.levels or ()))
-
-    def answer(self, series: Series, results: list[Result]) -> dict[str, Any]:
+    def answer(self, series: Series, results: list[Result]) -> Entry:
         (result,) = results
         estimate = result.estimate
         rows = np.tile(series.values, (1 + len(estimate.levels), 1))
         rows[0, estimate.positions], rows[1:, estimate.positions] = estimate.median, estimate.quantiles
-        rationale = described(series, result) if self.rationale else None
-        if rationale:
+        if rationale := self.explained(series, result):
             rationale.imputation(estimate, left_open=int(np.isnan(rows[0]).sum()))
-        return _entry(series, result, 0, rows[0], rows[1:], rationale) | {"filled": estimate.positions}
+        numbers = estimates(series, 0, rows[0], rows[1:], estimate.levels) | {"filled": estimate.positions}
+        return self.completed(series, result, rationale, numbers)
 
 
 def with_horizon(history: Floats, horizon: int) -> tuple[Floats, Mask]:
@@ -66,23 +94,5 @@ def with_horizon(history: Floats, horizon: int) -> tuple[Floats, Mask]:
     return values, np.arange(len(values)) >= len(history)
 
 
-def described(series: Series, result: Result) -> Rationale:
-    facts = measure(series.values, result.band.cycles.periods)
-    rationale = Rationale(Words(series.axis, facts.high - facts.low))
-    rationale.describe(facts, len(series.values))
-    return rationale
-
-
-def _entry(
-    series: Series, result: Result, start: int, values: Floats, quantiles: Floats, rationale: Rationale | None
-) -> dict[str, Any]:
-    return {
-        "id": series.id,
-        "period": result.band.cycles.period,
-        "timestamps": series.axis.labels(start, start + len(values)) if series.axis else None,
-        "values": values,
-        "quantiles": dict(zip(map(repr, result.estimate.levels), quantiles, strict=True)),
-        "rationale": rationale
-        and {"text": rationale.text, "facts": rationale.facts, "chain_of_thought": result.thought},
-        "warnings": [*series.notices, *result.notices],
-    }
+def bands_in(group: list[Series]) -> int:
+    return sum(1 + len(series.covariates) for series in group)

@@ -1,0 +1,97 @@
+"""Which values lie further from what the series leads one to expect than its noise allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.special import stdtrit
+
+from timeomni.arrays import Floats, Ints, median
+from timeomni.bitsi.scale import Scale
+from timeomni.insight.seasons import take_seasons
+
+FALSE_ALARMS = 0.002  # the chance of any alarm in a series of plain normal noise
+LEAST_NOISE = 0.02  # sigmas; a series with no noise is not judged on its rounding
+_LEVEL_WIDTH, _TRAILING_WIDTH, _LOCAL_WIDTH = 11, 7, 41  # observed values
+
+
+@dataclass(frozen=True, slots=True)
+class Anomaly:
+    index: int
+    value: float
+    expected: float
+    low: float
+    high: float
+    score: float  # its distance from `expected`, in units of the noise
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """For each judged value, in the series' own units."""
+
+    times: Ints
+    values: Floats
+    expected: Floats
+    noise: Floats
+    threshold: float  # the score above which a value is an anomaly
+
+    def anomalies(self) -> list[Anomaly]:
+        margins = self.threshold * self.noise
+        scores = np.abs(self.values - self.expected) / self.noise
+        columns = self.times, self.values, self.expected, self.expected - margins, self.expected + margins, scores
+        wild = scores > self.threshold
+        return [Anomaly(*row) for row in zip(*(column[wild].tolist() for column in columns), strict=True)]
+
+
+def threshold_for(count: int, sensitivity: float = 0.5) -> float:
+    """More values give more chances of a false alarm, and fewer give a less certain noise. Both raise the bar."""
+    return float(-stdtrit(max(count / 2, 6), FALSE_ALARMS / 2 / count)) * 2 ** (1 - 2 * sensitivity)
+
+
+def level_and_noise(adjusted: Floats, seasonal: Floats) -> tuple[Floats, Floats]:
+    """For values in sigmas, less their cycles: the level around each, and the noise there."""
+    level = median_filter(adjusted, _LEVEL_WIDTH, mode="mirror")
+    reach = min(_LEVEL_WIDTH // 2, len(level) // 4)
+    for end, outwards in ((level, adjusted), (level[::-1], adjusted[::-1])):  # a mirror flattens a trend at the ends
+        slope = median(np.diff(end[reach : 4 * reach + 1]))
+        ramp = slope * np.arange(2 * reach + 1)
+        end[:reach] = (median(outwards[: len(ramp)] - ramp) + ramp)[:reach]
+    surprise = adjusted - level
+    # A running median can follow a smooth series exactly, so the steps between values set a floor.
+    usual = max(_spread(surprise), _spread(np.diff(adjusted)) / np.sqrt(2), LEAST_NOISE)
+    sizes = np.minimum(np.abs(surprise), 8 * usual) * 1.1  # a little under sigma, as the larger of two estimates wins
+    by_height = np.argsort(level + seasonal)
+    at_this_height = np.empty_like(sizes)
+    at_this_height[by_height] = uniform_filter1d(sizes[by_height], max(len(sizes) // 8, _LOCAL_WIDTH))
+    return level, np.maximum(np.maximum(uniform_filter1d(sizes, _LOCAL_WIDTH), at_this_height), usual)
+
+
+def expect_latest(values: Floats, periods: Sequence[int], last: int, sensitivity: float) -> Expectation:
+    """Judge each of the last steps from earlier data alone. At least eight values must come before them."""
+    times = np.flatnonzero(~np.isnan(values))
+    first = len(values) - last
+    known = int(np.searchsorted(times, first))
+    scale = Scale.of(values[:first])
+    unit = scale.sigma or abs(scale.centre) or 1.0
+    sigmas = (values[times] - scale.centre) / unit
+    seasons, _ = take_seasons(sigmas[:known], times[:known], first, periods)
+    seasonal = sum((season.at(times) for season in seasons), np.zeros(len(times)))
+    adjusted = sigmas - seasonal
+
+    trailing = median_filter(adjusted, _TRAILING_WIDTH, mode="nearest", origin=_TRAILING_WIDTH // 2)
+    level = np.append(trailing[0], trailing[:-1])
+    misses = (adjusted - level)[min(_TRAILING_WIDTH, known // 2) : known]
+    lag = median(misses)  # by which a trailing level falls behind a trend
+    # A profile fits the cycles that made it better than it fits the next.
+    optimism = 1 + sum(1.5 * season.period / known for season in seasons)
+    noise = max(_spread(misses - lag), 0.9 * _spread(misses[-_LOCAL_WIDTH:] - lag)) * optimism
+    judged = times[known:]
+    expected = (seasonal + level + lag)[known:] * unit + scale.centre
+    noises = np.full(len(judged), max(noise, LEAST_NOISE) * unit)
+    return Expectation(judged, values[judged], expected, noises, threshold_for(min(known, 200), sensitivity))
+
+
+def _spread(misses: Floats) -> float:
+    """Sigma, from the 85th percentile. A median would call the ordinary values of a bursty series anomalies."""
+    return float(np.sort(np.abs(misses))[int(0.85 * (len(misses) - 1))]) / 1.44

@@ -1,0 +1,32 @@
+"""The user's outlook, from shares of the expected value to the units that the painter was trained on."""
+
+import numpy as np
+
+from timeomni.bitsi.scale import Scale
+from timeomni.errors import InvalidInput
+from timeomni.models.base import Band, Steering
+from timeomni.models.mini.vocabulary import STEERED, steering_to_text
+
+
+def stated_outlook(band: Band, scale: Scale, steering: Steering) -> str:
+    """The CoT's closing sentences."""
+    observed = band.values[~np.isnan(band.values)]
+    longest = max(band.cycles.periods, default=1)
+    level = float(observed[-longest * -(-12 // longest) :].mean())
+    if not scale.sigma:
+        raise InvalidInput("it is constant or a straight line, which gives `guidance` no scale. Leave `guidance` out.")
+    if steering.amplitude_change and not band.cycles.periods:
+        raise InvalidInput("it has no cycle for `amplitude_change` to act on. Set `period`, or leave it out.")
+    per_share = abs(level) / scale.sigma
+    # A value is its level plus its swing, so a share of the value is that share of both.
+    swing = (1 + steering.amplitude_change) * (
+        1 + np.sign(level) * steering.level_change * bool(band.cycles.periods)
+    ) - 1
+    changes = steering.level_change * per_share, steering.trend_change * per_share, swing
+    for (name, (low, high)), change, unit in zip(STEERED.items(), changes, (per_share, per_share, 1), strict=True):
+        if not low <= change <= high:
+            raise InvalidInput(
+                f"`guidance` changes its {name} by {change / unit:+.3g}, and the model was trained on "
+                f"{low / unit:+.3g} to {high / unit:+.3g} for a series like this. Ask for less."
+            )
+    return steering_to_text(changes)
