@@ -1,6 +1,9 @@
 """Starting each kind of process. SIGTERM lets requests and batches in hand finish first."""
 
 import gc
+import signal
+import sys
+from collections.abc import Sequence
 
 import uvicorn
 from fastapi import FastAPI
@@ -22,22 +25,33 @@ def all_in_one(settings: Settings) -> FastAPI:
 
 
 def run_all(host: str, port: int) -> None:
-    settings = load_settings()
+    settings = _begin()
     check_bind(host, settings)
     listen(all_in_one(settings), host, port, settings)
 
 
 def run_gateway(host: str, port: int) -> None:
-    settings = load_settings()
+    settings = _begin()
     check_bind(host, settings)
-    listen(gateway_app(Node(settings, served_models(settings), redis_broker(settings), ())), host, port, settings)
+    listen(gateway_app(_on_redis(settings, ())), host, port, settings)
 
 
 def run_worker(role: str, host: str, port: int) -> None:
+    """It may listen anywhere without keys, since its port has only the routes that never need one."""
+    settings = _begin()
+    listen(worker_app(_on_redis(settings, ROLES[role])), host, port, settings)
+
+
+def _begin() -> Settings:
+    # uvicorn raises the signal again once it has drained, and that is a clean exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     settings = load_settings()
-    listen(
-        worker_app(Node(settings, served_models(settings), redis_broker(settings), ROLES[role])), host, port, settings
-    )
+    logs.configure(settings.log_level)
+    return settings
+
+
+def _on_redis(settings: Settings, stages: Sequence[Stage]) -> Node:
+    return Node(settings, served_models(settings), redis_broker(settings), stages)
 
 
 def redis_broker(settings: Settings) -> Broker:
@@ -53,7 +67,6 @@ def redis_broker(settings: Settings) -> Broker:
 
 
 def listen(app: FastAPI, host: str, port: int, settings: Settings) -> None:
-    logs.configure(settings.log_level)
     gc.freeze()  # or each full collection walks all that was imported, and stalls a request
     uvicorn.run(
         app,

@@ -12,6 +12,10 @@ MOST_AT_ONCE = 64
 TIMEOUT_S = 120
 
 
+class VllmBroke(Unavailable):
+    """It failed with a request in hand, so that request may be the cause."""
+
+
 class Vllm:
     def __init__(self, url: str, served_name: str) -> None:
         """`served_name` holds the hash of the weights, so a server with other weights is never asked."""
@@ -24,7 +28,10 @@ class Vllm:
         self._threads = ThreadPoolExecutor(MOST_AT_ONCE)
 
     def check(self) -> None:
-        served = [model["id"] for model in self._call("GET", "/v1/models", timeout=3)["data"]]
+        try:
+            served = [model["id"] for model in self._call("GET", "/v1/models", timeout=3)["data"]]
+        except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
+            raise Unavailable("The server at TIMEOMNI_VLLM_URL does not list its models as vLLM does.") from error
         if self._name not in served:
             raise Unavailable(
                 f"vLLM serves {', '.join(served)}, and this reasoner needs {self._name}. "
@@ -46,8 +53,12 @@ class Vllm:
     def _call(self, method: str, path: str, **arguments: Any) -> Any:
         try:
             reply = self._http.request(method, path, **arguments)
+        except (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError) as error:
+            raise VllmBroke(f"vLLM did not answer ({type(error).__name__}).") from error
         except httpx.TransportError as error:
             raise Unavailable(f"vLLM cannot be reached ({type(error).__name__}).") from error
+        if reply.status_code == 500:
+            raise VllmBroke("vLLM answered 500.")
         if reply.status_code in (401, 403, 404, 429) or reply.is_server_error:
             raise Unavailable(f"vLLM answered {reply.status_code}.")
         return reply.raise_for_status().json()

@@ -1,7 +1,9 @@
 """The contract between gateways and workers. One broker keeps it in memory, and the other in Redis."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,8 +73,8 @@ class Broker(ABC):
     async def state(self, job_id: str) -> JobState | None: ...
 
     @abstractmethod
-    async def wait(self, job_id: str, timeout_s: float) -> JobState | None:
-        """The state of a job that this process submitted, as soon as it ends or the time is up."""
+    async def collect(self, job_id: str, timeout_s: float) -> tuple[JobState | None, list[Answers]]:
+        """Wait for a job that this process submitted. If it ends in time, take its answers and forget it."""
 
     @abstractmethod
     async def answers(self, job_id: str) -> list[Answers]: ...
@@ -88,7 +90,10 @@ class Broker(ABC):
     async def take(
         self, model: Model[Any], queues: Sequence[Queue], cost: float, fingerprint: str, timeout_s: float
     ) -> list[Delivery]:
-        """Chunks of open jobs from the first queue that has any, up to `cost` but at least one. Waits for the first."""
+        """Chunks of open jobs from the first queue that has any, up to `cost` but at least one.
+
+        Waits up to `timeout_s` for the first. A chunk that may have killed a worker comes alone.
+        """
 
     @abstractmethod
     async def settle(self, model: Model[Any], outcomes: Sequence[Outcome]) -> None:
@@ -107,3 +112,9 @@ class Broker(ABC):
 
     async def close(self) -> None:  # noqa: B027 - only some brokers hold a connection
         pass
+
+
+async def until(event: asyncio.Event, timeout_s: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            await event.wait()

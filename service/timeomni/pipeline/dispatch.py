@@ -1,5 +1,6 @@
 """The gateway's side of the pipeline: split a request, admit it, and join its answers."""
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ import orjson
 
 from timeomni.errors import Conflict, NotFound, Overloaded, TooLarge, Unavailable
 from timeomni.models.base import Model
-from timeomni.pipeline.broker import DEADLINE_PASSED, HEARTBEAT_S, Broker, Room
-from timeomni.pipeline.messages import AnyTask, Chunk, Job, JobState, Lane, Piece, Stage, Status
+from timeomni.pipeline.broker import HEARTBEAT_S, Broker, Room
+from timeomni.pipeline.messages import Answers, AnyTask, Chunk, Job, JobState, Lane, Piece, Stage
 from timeomni.pipeline.watch import Watch
 from timeomni.settings import Settings
 
@@ -60,11 +61,11 @@ class Plan:
 class Dispatcher:
     def __init__(self, broker: Broker, watch: Watch, settings: Settings) -> None:
         self.broker, self.watch, self.settings = broker, watch, settings
+        self._dropping: set[asyncio.Task[None]] = set()
 
     def check_room(self, waits: bool) -> None:
         """A quick refusal of a large request before it is read, by the latest census."""
-        if self.watch.outage:
-            raise Unavailable(self.watch.outage)
+        self.watch.require_broker()
         rooms = {model: self._room(model, self._bulk_limit_s(waits)) for model in self.watch.models}
         if all(
             self.watch.census.backlog_s.get((model, Lane.BULK), 0) > room.backlog_s for model, room in rooms.items()
@@ -82,18 +83,25 @@ class Dispatcher:
             )
         job_id = secrets.token_hex(16)
         try:
-            state: JobState | None = await self._admit(plan, job_id, owner, waits=True)
-            while (state := await self.broker.wait(job_id, HEARTBEAT_S)) and not state.ended:
+            await self._admit(plan, job_id, owner, waits=True)
+            state, answers = await self.broker.collect(job_id, HEARTBEAT_S)
+            while state and not state.ended:
                 await self.watch.require(model, plan.stages)
-            if not state or state.status is not Status.SUCCEEDED:
-                raise ((state and state.problem) or DEADLINE_PASSED).as_error()
-            return await self.result(state)
-        finally:
-            with suppress(Unavailable, Overloaded):  # then its deadline clears it away
-                await self.broker.forget(job_id)
+                state, answers = await self.broker.collect(job_id, HEARTBEAT_S)
+        except (Unavailable, asyncio.CancelledError):
+            dropping = asyncio.create_task(self._drop(job_id))  # the caller's error need not wait for this
+            self._dropping.add(dropping)
+            dropping.add_done_callback(self._dropping.discard)
+            raise
+        if state and state.problem:
+            raise state.problem.as_error()
+        if not state or not (reply := _joined(state.job, answers)):
+            raise Unavailable("Redis lost the request while it restarted. Send it again.")
+        return reply
 
     async def start(self, plan: Plan, owner: str, key: str | None, digest: str) -> JobState:
         """Queue a job. The same owner and idempotency key name the same job."""
+        self.watch.require_broker()
         job_id = hashlib.sha256(orjson.dumps([owner, key])).hexdigest()[:32] if key else secrets.token_hex(16)
         state = await self._admit(plan, job_id, owner, waits=False, digest=digest)
         if state.job.digest != digest:
@@ -101,6 +109,7 @@ class Dispatcher:
         return state
 
     async def find(self, job_id: str, owner: str) -> JobState:
+        self.watch.require_broker()
         state = await self.broker.state(job_id) if job_id.isalnum() else None
         if not state or state.job.owner != owner:
             raise NotFound("There is no such job under this API key's name. It may have expired.")
@@ -108,21 +117,13 @@ class Dispatcher:
 
     async def result(self, state: JobState) -> list[bytes]:
         """The reply's JSON, in parts."""
-        answers = await self.broker.answers(state.job.id)
-        entries = sorted(entry for answer in answers for entry in answer.entries)
-        if len(entries) != state.job.series:
-            raise NotFound("The result expired while it was being read.")
-        timings = {"queue": max(answer.timings_ms.get("queue", 0) for answer in answers)}
-        timings |= {stage.value: sum(answer.timings_ms.get(stage, 0) for answer in answers) for stage in Stage}
-        head = {
-            "id": state.job.id,
-            "model": state.job.model,
-            "timings_ms": {k: round(ms, 2) for k, ms in timings.items()},
-        }
-        parts = [orjson.dumps(head)[:-1], b',"series":[']
-        for _, text in entries:
-            parts += [text, b","]
-        return [*parts[:-1], b"]}"]
+        if reply := _joined(state.job, await self.broker.answers(state.job.id)):
+            return reply
+        raise NotFound("The result expired while it was being read.")
+
+    async def _drop(self, job_id: str) -> None:
+        with suppress(Unavailable, Overloaded):  # then its deadline clears it away
+            await self.broker.forget(job_id)
 
     async def _admit(self, plan: Plan, job_id: str, owner: str, waits: bool, digest: str = "") -> JobState:
         settings, model = self.settings, plan.model
@@ -156,6 +157,20 @@ class Dispatcher:
 
     def _workers(self, model: str) -> int:
         return max(len(self.watch.census.able(model, Stage.GENERATE)), 1)
+
+
+def _joined(job: Job, answers: list[Answers]) -> list[bytes] | None:
+    """None unless every series has its answer."""
+    entries = sorted(entry for answer in answers for entry in answer.entries)
+    if len(entries) != job.series:
+        return None
+    timings = {"queue": max(answer.timings_ms.get("queue", 0) for answer in answers)}
+    timings |= {stage.value: sum(answer.timings_ms.get(stage, 0) for answer in answers) for stage in Stage}
+    head = {"id": job.id, "model": job.model, "timings_ms": {name: round(ms, 2) for name, ms in timings.items()}}
+    parts = [orjson.dumps(head)[:-1], b',"series":[']
+    for _, text in entries:
+        parts += [text, b","]
+    return [*parts[:-1], b"]}"]
 
 
 def _by_cost(pieces: list[Piece[Any]], most: float) -> Iterator[list[Piece[Any]]]:

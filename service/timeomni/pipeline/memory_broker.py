@@ -4,12 +4,11 @@ import asyncio
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from timeomni.models.base import Model
-from timeomni.pipeline.broker import DEADLINE_PASSED, Broker, Census, Delivery, Outcome, Queue, Room
+from timeomni.pipeline.broker import DEADLINE_PASSED, Broker, Census, Delivery, Outcome, Queue, Room, until
 from timeomni.pipeline.messages import Answers, Chunk, Heartbeat, Job, JobState, Lane, Problem, Stage, Status
 
 
@@ -22,10 +21,17 @@ class _Record:
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+class _Entry(NamedTuple):
+    record: _Record
+    chunk: Chunk[Any]
+    crashes: int
+    since: float
+
+
 class MemoryBroker(Broker):
     def __init__(self) -> None:
         self._jobs: dict[str, _Record] = {}
-        self._queues: dict[tuple[str, Stage, Lane], deque[tuple[_Record, Chunk[Any], float]]] = defaultdict(deque)
+        self._queues: dict[tuple[str, Stage, Lane], deque[_Entry]] = defaultdict(deque)
         self._in_hand: Counter[tuple[str, Stage, Lane]] = Counter()
         self._backlog_s: dict[tuple[str, Lane], float] = defaultdict(float)
         self._held_bytes = 0
@@ -48,10 +54,15 @@ class MemoryBroker(Broker):
         self._expire(job_id)
         return self._jobs[job_id].state if job_id in self._jobs else None
 
-    async def wait(self, job_id: str, timeout_s: float) -> JobState | None:
+    async def collect(self, job_id: str, timeout_s: float) -> tuple[JobState | None, list[Answers]]:
         if record := self._jobs.get(job_id):
-            await _until(record.ended, timeout_s)
-        return await self.state(job_id)
+            await until(record.ended, timeout_s)
+        state = await self.state(job_id)
+        if not state or not state.ended:
+            return state, []
+        answers = await self.answers(job_id)
+        self._forget(job_id)
+        return state, answers
 
     async def answers(self, job_id: str) -> list[Answers]:
         return self._jobs[job_id].answers if job_id in self._jobs else []
@@ -67,15 +78,18 @@ class MemoryBroker(Broker):
         self, model: Model[Any], queues: Sequence[Queue], cost: float, fingerprint: str, timeout_s: float
     ) -> list[Delivery]:
         if not any(self._queues[model.name, *queue] for queue in queues):
-            await _until(self._arrival, timeout_s)
+            await until(self._arrival, timeout_s)
         for queue in queues:
             waiting, batch, spent = self._queues[model.name, *queue], list[Delivery](), 0.0
-            while waiting and (not batch or spent + waiting[0][1].cost <= cost):
-                record, chunk, since = waiting.popleft()
+            while waiting:
+                record, chunk, crashes, since = waiting[0]
+                if batch and (batch[0].crashes or crashes or spent + chunk.cost > cost):
+                    break
+                waiting.popleft()
                 self._expire(record.state.job.id)
                 if not record.state.ended:
                     record.state.status, spent = Status.RUNNING, spent + chunk.cost
-                    batch.append(Delivery(record.state.job.id, queue, chunk, time.monotonic() - since, receipt=record))
+                    batch.append(Delivery(record.state.job.id, queue, chunk, time.monotonic() - since, crashes, record))
             if batch:
                 self._in_hand[model.name, *queue] += len(batch)
                 return batch
@@ -85,13 +99,16 @@ class MemoryBroker(Broker):
         for outcome in outcomes:
             delivery = outcome.delivery
             record, delivery.receipt = delivery.receipt, None
-            self._in_hand[model.name, *delivery.queue] -= record is not None
-            if record is None or record.state.ended:
+            if record is None:
+                continue
+            self._in_hand[model.name, *delivery.queue] -= 1
+            self._expire(delivery.job)
+            if record.state.ended:
                 continue
             if outcome.problem:
                 self._end(record, Status.FAILED, outcome.problem)
             for stage, chunk in outcome.onward:
-                self._enqueue(record, stage, chunk)
+                self._enqueue(record, stage, chunk, outcome.crashes)
             if outcome.answers:
                 record.answers.append(outcome.answers)
                 record.state.done += len(outcome.answers.entries)
@@ -108,13 +125,15 @@ class MemoryBroker(Broker):
     async def census(self, models: Sequence[str]) -> Census:
         for job_id in list(self._jobs):
             self._expire(job_id)
+        for key, waiting in self._queues.items():  # or a stage that cannot work would keep ended jobs' inputs
+            self._queues[key] = deque(entry for entry in waiting if not entry.record.state.ended)
         queues = [(model, stage, lane) for model in models for stage in Stage for lane in Lane]
         depths = {queue: len(self._queues[queue]) + self._in_hand[queue] for queue in queues}
         return Census(list(self._workers.values()), depths, dict(self._backlog_s))
 
-    def _enqueue(self, record: _Record, stage: Stage, chunk: Chunk[Any]) -> None:
+    def _enqueue(self, record: _Record, stage: Stage, chunk: Chunk[Any], crashes: int = 0) -> None:
         job = record.state.job
-        self._queues[job.model, stage, job.lane].append((record, chunk, time.monotonic()))
+        self._queues[job.model, stage, job.lane].append(_Entry(record, chunk, crashes, time.monotonic()))
         self._arrival.set()  # wakes every worker that waits now
         self._arrival = asyncio.Event()
 
@@ -146,9 +165,3 @@ class MemoryBroker(Broker):
         if record := self._jobs.pop(job_id, None):
             self._end(record, Status.CANCELLED)
             self._account(record, 0, 0)
-
-
-async def _until(event: asyncio.Event, timeout_s: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(timeout_s):
-            await event.wait()

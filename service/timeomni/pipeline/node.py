@@ -27,7 +27,9 @@ class Node:
         self.dispatcher = Dispatcher(broker, self.watch, settings)
         vllm_url = settings.vllm_url.get_secret_value() if settings.vllm_url else None
         self.workers = [
-            Worker(broker, Stages(model, stages, settings.device, vllm_url)) for model in models.values() if stages
+            Worker(broker, Stages(model, stages, settings.device, vllm_url), settings)
+            for model in models.values()
+            if stages
         ]
         self._loops: list[asyncio.Task[None]] = []
 
@@ -36,9 +38,7 @@ class Node:
         """Why this process should be restarted, if it should."""
         if any(loop.done() for loop in self._loops):
             return "A worker loop has stopped."
-        if any(worker.busy_s > self.settings.stuck_s for worker in self.workers):
-            return f"A batch has run for more than {self.settings.stuck_s:g} s."
-        return ""
+        return next((worker.stuck for worker in self.workers if worker.stuck), "")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -9,9 +9,11 @@
 -- timeomni:workers                 hash    heartbeats
 --
 -- All workers read as one consumer. An entry belongs to whoever keeps renewing it, so there are no names to clean up.
+-- The Nth entry of a stream has the id N-0.
 
 local GROUP, CONSUMER = 'workers', 'worker'
 local DUE, LEDGER, WORKERS = 'timeomni:due', 'timeomni:ledger', 'timeomni:workers'
+local MOST_AT_ONCE = 256 -- entries of one queue that a call goes through
 local call, args = redis.call, cjson.decode(ARGV[2])
 local clock = call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -31,12 +33,27 @@ local function queue_key(model, stage, lane)
   return key
 end
 
+local function append(key, ...)
+  call('XADD', key, whole(as_table(call('XINFO', 'STREAM', key))['entries-added'] + 1) .. '-0', ...)
+end
+
 local function enqueue(job, stage, chunk, cost, crashes)
-  call('XADD', queue_key(job.model, stage, job.lane), '*', 'format', job.format, 'job', job.id, 'run', job.run,
+  append(queue_key(job.model, stage, job.lane), 'format', job.format, 'job', job.id, 'run', job.run,
     'chunk', chunk, 'cost', cost, 'crashes', crashes, 'since', string.format('%.6f', now))
 end
 
--- True for the one caller that ends the entry. Only delivered entries are deleted, which keeps the group's lag right.
+local function last_delivered(key) return as_table(call('XINFO', 'GROUPS', key)[1])['last-delivered-id'] end
+local function entry_after(key, id) return call('XRANGE', key, '(' .. id, '+', 'COUNT', 1)[1] end
+
+-- KEDA scales on the group's lag. Redis reports none once the entry at the group's position is deleted, and miscounts
+-- it after replaying its log. So the position moves just past the entry, and the count of entries read is stated.
+local function deliver(key, id)
+  local number = id:match('%d+')
+  call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', 1, 'STREAMS', key, '>')
+  call('XGROUP', 'SETID', key, GROUP, number .. '-1', 'ENTRIESREAD', number)
+end
+
+-- True for the one caller that ends the entry.
 local function acknowledge(key, id)
   return call('XACK', key, GROUP, id) == 1 and call('XDEL', key, id) == 1
 end
@@ -80,6 +97,11 @@ local function load(id)
   return job
 end
 
+local function open_job(id, run)
+  local job = load(id)
+  return job and is_open(job) and job.run == run and job
+end
+
 local function state(job)
   return job and { job.record, job.status, job.done, job.due, job.problem } or false
 end
@@ -90,6 +112,9 @@ local function start(job, fingerprint)
   job.run = clock[1] .. '.' .. clock[2]
   call('HSET', key, 'run', job.run, 'fingerprint', fingerprint, 'done', 0, 'answer_bytes', 0)
   call('UNLINK', key .. ':answers')
+  for _, name in ipairs(call('HKEYS', key .. ':chunks')) do
+    if tonumber(name) then call('HDEL', key .. ':chunks', name) end
+  end
   local total = 0
   for number, cost in ipairs(cjson.decode(call('HGET', key .. ':chunks', 'costs'))) do
     enqueue(job, 'prepare', 'in:' .. number, cost, 0)
@@ -110,8 +135,9 @@ end
 local function is_served(model, stage, fingerprint)
   for _, text in ipairs(live_workers()) do
     local beat = cjson.decode(text)
+    local able = beat.model == model and beat.fingerprint == fingerprint and beat.fault == ''
     for _, served in ipairs(beat.stages) do
-      if served == stage and beat.model == model and beat.fingerprint == fingerprint then return true end
+      if able and served == stage then return true end
     end
   end
   return false
@@ -121,8 +147,8 @@ end
 -- Once those have gone, it starts again on the new ones, so no answer mixes two models.
 local function judge(entry, stage)
   if tonumber(entry.format) > args.format then return 'leave' end
-  local job = load(entry.job)
-  if not job or not is_open(job) or job.run ~= entry.run then return 'drop' end
+  local job = open_job(entry.job, entry.run)
+  if not job then return 'drop' end
   local mine = args.fingerprint
   if stage == 'reason' or stage == 'generate' then
     if job.fingerprint == '' then
@@ -163,9 +189,18 @@ end
 
 function operations.state() return state(load(args.id)) end
 
-function operations.cancel()
+-- An ended job whose answers fit in one reply goes out with them, and is forgotten.
+function operations.collect()
+  local job, key = load(args.id), job_key(args.id) .. ':answers'
+  if not job or is_open(job) or call('LLEN', key) > args.most then return { state(job), false } end
+  local answers = call('LRANGE', key, 0, -1)
+  forget(job)
+  return { state(job), answers }
+end
+
+function operations.finish()
   local job = load(args.id)
-  if job then finish(job, 'cancelled') end
+  if job then finish(job, args.status, args.problem) end
 end
 
 function operations.forget()
@@ -173,10 +208,10 @@ function operations.forget()
   if job then forget(job) end
 end
 
--- Returns the number of a queue and a batch from it; else 0 and each queue's newest id, to wait on; else -1 where
--- only other workers' entries were met.
+-- Returns the number of a queue and a batch from it, else 0, or -1 where only other workers' entries were met.
+-- Then, for each queue that it looked at, the id after which there is news.
 function operations.take()
-  local newest, left_some = {}, false
+  local seen, left_some = {}, false
   for number, queue in ipairs(args.queues) do
     local key, batch, spent = queue_key(args.model, queue[1], queue[2]), {}, 0
 
@@ -189,7 +224,7 @@ function operations.take()
           string.format('%.6f', now - entry.since), payload }
         spent = spent + entry.cost
       elseif acknowledge(key, item[1]) and verdict == 'leave' then
-        call('XADD', key, '*', unpack(item[2]))
+        append(key, unpack(item[2]))
         left_some = true
       end
     end
@@ -197,28 +232,29 @@ function operations.take()
     local length = call('XLEN', key)
     local stale = length > 0 and call('XPENDING', key, GROUP, 'IDLE', args.takeover_ms, '-', '+', 1)[1]
     if stale then consider(call('XCLAIM', key, GROUP, CONSUMER, 0, stale[1])[1], stale[4]) end
-    local last = length > 0 and as_table(call('XINFO', 'GROUPS', key)[1])['last-delivered-id']
-    for _ = 1, math.min(length, 256) do
-      local item = call('XRANGE', key, '(' .. last, '+', 'COUNT', 1)[1]
+    local last = length > 0 and last_delivered(key) or '0'
+    for _ = 1, math.min(length, MOST_AT_ONCE) do
+      local item = entry_after(key, last)
       if not item then break end
       -- A chunk that may have killed a worker travels alone.
       local entry = as_table(item[2])
       if batch[1] and (batch[1][5] > 0 or entry.crashes ~= '0' or spent + entry.cost > args.cost) then break end
-      call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', 1, 'STREAMS', key, '>')
+      deliver(key, item[1])
       consider(item, 0)
       last = item[1]
     end
-    if batch[1] then return { number, batch } end
-    newest[#newest + 1] = { key, last or '0' }
+    seen[number] = stale and '0' or last -- a dead worker may have left more
+    if batch[1] then return { number, batch, seen } end
   end
-  return { left_some and -1 or 0, newest }
+  return { left_some and -1 or 0, {}, seen }
 end
 
 function operations.settle()
   local payloads = 2
   for _, outcome in ipairs(args.outcomes) do
-    local job = acknowledge(queue_key(args.model, outcome.stage, outcome.lane), outcome.entry) and load(outcome.job)
-    if job and is_open(job) and job.run == outcome.run then
+    local first = acknowledge(queue_key(args.model, outcome.stage, outcome.lane), outcome.entry)
+    local job = first and open_job(outcome.job, outcome.run)
+    if job then
       local key = job_key(job.id)
       if outcome.chunk:sub(1, 3) ~= 'in:' then call('HDEL', key .. ':chunks', outcome.chunk) end
       for number, onward in ipairs(outcome.onward) do
@@ -239,6 +275,7 @@ function operations.settle()
 end
 
 function operations.beat()
+  call('HDEL', WORKERS, args.worker) -- a full Redis refuses a script only at its first write, and allows this one
   call('HSET', WORKERS, args.worker, cjson.encode({ beat = args.beat, expires = now + args.lifetime_s }))
   for _, held in ipairs(args.holding) do
     call('XCLAIM', queue_key(args.model, held[1], held[2]), GROUP, CONSUMER, 0, held[3], 'JUSTID')
@@ -247,10 +284,23 @@ end
 
 function operations.leave() call('HDEL', WORKERS, args.worker) end
 
+-- Drop ended jobs' entries from the front of a queue, which may have no worker to do it. Returns its length.
+local function sweep(key)
+  local last = call('XLEN', key) > 0 and last_delivered(key)
+  for _ = 1, MOST_AT_ONCE do
+    local item = last and entry_after(key, last)
+    local entry = item and as_table(item[2])
+    if not item or tonumber(entry.format) > args.format or open_job(entry.job, entry.run) then break end
+    deliver(key, item[1])
+    acknowledge(key, item[1])
+  end
+  return call('XLEN', key)
+end
+
 function operations.census()
   for _, id in ipairs(call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 2000)) do load(id) end
   local depths = {}
-  for number, queue in ipairs(args.queues) do depths[number] = call('XLEN', queue_key(unpack(queue))) end
+  for number, queue in ipairs(args.queues) do depths[number] = sweep(queue_key(unpack(queue))) end
   return { live_workers(), depths, call('HGETALL', LEDGER) }
 end
 

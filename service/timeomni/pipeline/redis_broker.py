@@ -1,11 +1,14 @@
 """The broker on Redis Streams. `redis_broker.lua` holds the store's layout and rules; this is the way in and out."""
 
 import asyncio
+import hashlib
+import math
 import secrets
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from redis import exceptions
@@ -15,7 +18,7 @@ from redis.backoff import NoBackoff
 
 from timeomni.errors import Overloaded, Unavailable
 from timeomni.models.base import Model
-from timeomni.pipeline.broker import DEADLINE_PASSED, Broker, Census, Delivery, Outcome, Queue, Room
+from timeomni.pipeline.broker import DEADLINE_PASSED, Broker, Census, Delivery, Outcome, Queue, Room, until
 from timeomni.pipeline.messages import (
     FORMAT,
     Answers,
@@ -34,6 +37,17 @@ from timeomni.pipeline.messages import (
 TIMEOUT_S = 5.0  # for one call; the largest request is stored in well under this
 LEAVE_S = 0.1  # the pause after meeting only other workers' chunks
 _OFF_THE_LOOP = 64  # chunks; more are packed in a thread
+_SLICE = 32  # answers in one reply, so that Redis never builds a huge one
+_RESUBSCRIBE_S = 15  # of silence, since a subscription whose peer has vanished shows no error
+_SCRIPT = files(__package__).joinpath("redis_broker.lua").read_bytes()
+_SCRIPT_NAME = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
+_UNREADABLE = Problem(500, "internal_error", "A worker could not read the job. Run one release in every role.")
+
+
+class _Receipt(NamedTuple):
+    entry: str
+    run: str
+    chunk: str
 
 
 class RedisBroker(Broker):
@@ -44,10 +58,11 @@ class RedisBroker(Broker):
             url, max_connections=32, timeout=TIMEOUT_S, socket_timeout=TIMEOUT_S, socket_connect_timeout=1, retry=retry
         )
         self._redis = Redis.from_pool(pool)
-        self._script = self._redis.register_script(files(__package__).joinpath("redis_broker.lua").read_text())
         self._takeover_s = takeover_s
         self._channel = f"timeomni:ended:{secrets.token_hex(8)}"
         self._waiting: dict[str, asyncio.Event] = {}
+        self._just_ended: deque[str] = deque(maxlen=256)  # the news can overtake the reply to `submit`
+        self._seen: dict[str, bytes] = {}  # by stream, an id up to which there is nothing to take
         self._listener: asyncio.Task[None] | None = None
 
     async def submit(self, job: Job, chunks: Sequence[Chunk[Any]], room: Room) -> JobState:
@@ -71,31 +86,35 @@ class RedisBroker(Broker):
         reply = await self._run("state", id=job_id)
         return _state(reply) if reply else None
 
-    async def wait(self, job_id: str, timeout_s: float) -> JobState | None:
+    async def collect(self, job_id: str, timeout_s: float) -> tuple[JobState | None, list[Answers]]:
         self._listener = self._listener or asyncio.create_task(self._listen())
-        ended = self._waiting[job_id] = asyncio.Event()
-        try:
-            state = await self.state(job_id)
-            if state is None or state.ended:
-                return state
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    await ended.wait()
-            return await self.state(job_id)
-        finally:
-            del self._waiting[job_id]
+        if job_id not in self._just_ended:
+            ended = self._waiting[job_id] = asyncio.Event()
+            try:
+                await until(ended, timeout_s)
+            finally:
+                del self._waiting[job_id]
+        reply, packed = await self._run("collect", id=job_id, most=_SLICE)
+        state = _state(reply) if reply else None
+        if not state or not state.ended or packed is not None:
+            return state, list(map(unpacker(Answers).decode, packed or ()))
+        answers = await self.answers(job_id)
+        await self.forget(job_id)
+        return state, answers
 
     async def answers(self, job_id: str) -> list[Answers]:
         answers: list[Answers] = []
-        with _reaching():
-            while True:  # in slices, so that Redis never builds one huge reply
-                part = await self._redis.lrange(f"timeomni:job:{job_id}:answers", len(answers), len(answers) + 31)
-                answers += map(unpacker(Answers).decode, part)  # type: ignore[arg-type]
-                if len(part) < 32:
-                    return answers
+        while True:
+            with _reaching():
+                part = await self._redis.lrange(
+                    f"timeomni:job:{job_id}:answers", len(answers), len(answers) + _SLICE - 1
+                )
+            answers += map(unpacker(Answers).decode, part)  # type: ignore[arg-type]
+            if len(part) < _SLICE:
+                return answers
 
     async def cancel(self, job_id: str) -> None:
-        await self._run("cancel", id=job_id)
+        await self._run("finish", id=job_id, status=Status.CANCELLED)
 
     async def forget(self, job_id: str) -> None:
         await self._run("forget", id=job_id)
@@ -103,29 +122,29 @@ class RedisBroker(Broker):
     async def take(
         self, model: Model[Any], queues: Sequence[Queue], cost: float, fingerprint: str, timeout_s: float
     ) -> list[Delivery]:
-        number, found = await self._run(
+        streams = [f"timeomni:queue:{model.name}:{stage}:{lane}" for stage, lane in queues]
+        seen = [self._seen.get(stream, b"0") for stream in streams]
+        # Sent along with the script, which Redis then runs the moment that the wait ends.
+        wait = ("XREAD", "COUNT", 1, "BLOCK", math.ceil(timeout_s * 1000), "STREAMS", *streams, *seen)
+        number, found, seen = await self._run(
             "take",
+            after=wait if timeout_s else (),
             **{"model": model.name, "queues": queues, "cost": _micros(cost), "fingerprint": fingerprint},
             **{"format": FORMAT, "takeover_ms": round(self._takeover_s * 1000)},
         )
+        self._seen.update(zip(streams, seen, strict=False))
         if number < 0:
-            await asyncio.sleep(LEAVE_S)
-        elif number == 0 and timeout_s:
-            with _reaching():
-                await self._redis.xread(dict(found), count=1, block=round(timeout_s * 1000))
-            return await self.take(model, queues, cost, fingerprint, 0)
-        decode = unpacker(Chunk[model.picture_type]).decode  # type: ignore[name-defined]
-        return [
-            Delivery(
-                job.decode(),
-                queues[number - 1],
-                decode(payload),
-                float(waited),
-                crashes,
-                (entry.decode(), run.decode(), name.decode()),
-            )
-            for entry, job, run, name, crashes, waited, payload in (found if number > 0 else ())
-        ]
+            await asyncio.sleep(min(LEAVE_S, timeout_s))
+        batch = []
+        for entry, job, run, name, crashes, waited, payload in found:
+            try:
+                chunk = unpacker(Chunk[model.picture_type]).decode(payload or b"")  # type: ignore[name-defined]
+            except msgspec.DecodeError:
+                await self._run("finish", id=job.decode(), status=Status.FAILED, problem=_text(_UNREADABLE))
+                continue
+            receipt = _Receipt(entry.decode(), run.decode(), name.decode())
+            batch.append(Delivery(job.decode(), queues[number - 1], chunk, float(waited), crashes, receipt))
+        return batch
 
     async def settle(self, model: Model[Any], outcomes: Sequence[Outcome]) -> None:
         described, payloads = [], []
@@ -134,13 +153,9 @@ class RedisBroker(Broker):
             payloads += [pack(answers)] if answers else [pack(chunk) for _, chunk in outcome.onward]
             described.append(
                 {
-                    **dict(
-                        zip(
-                            ("entry", "run", "chunk", "stage", "lane"),
-                            (*delivery.receipt, *delivery.queue),
-                            strict=True,
-                        )
-                    ),
+                    **delivery.receipt._asdict(),
+                    "stage": delivery.queue[0],
+                    "lane": delivery.queue[1],
                     "job": delivery.job,
                     "cost": _micros(delivery.chunk.cost),
                     "onward": [(stage, _micros(chunk.cost)) for stage, chunk in outcome.onward],
@@ -156,7 +171,7 @@ class RedisBroker(Broker):
             "beat",
             **{"worker": heartbeat.worker, "model": heartbeat.model, "beat": _text(heartbeat)},
             lifetime_s=self._takeover_s,
-            holding=[(*delivery.queue, delivery.receipt[0]) for delivery in holding],
+            holding=[(*delivery.queue, delivery.receipt.entry) for delivery in holding],
         )
 
     async def leave(self, worker: str) -> None:
@@ -164,7 +179,7 @@ class RedisBroker(Broker):
 
     async def census(self, models: Sequence[str]) -> Census:
         queues = [(model, stage, lane) for model in models for stage in Stage for lane in Lane]
-        beats, depths, ledger = await self._run("census", queues=queues)
+        beats, depths, ledger = await self._run("census", queues=queues, format=FORMAT)
         micros = dict(zip(ledger[::2], ledger[1::2], strict=True))
         return Census(
             [msgspec.json.decode(beat, type=Heartbeat) for beat in beats],
@@ -178,35 +193,54 @@ class RedisBroker(Broker):
             await asyncio.wait([self._listener])
         await self._redis.aclose()
 
-    async def _run(self, operation: str, *payloads: bytes, **arguments: object) -> Any:
+    async def _run(self, operation: str, *payloads: bytes, after: Sequence[Any] = (), **arguments: Any) -> Any:
+        """One operation of the script, in one round trip. `after` is a command to send ahead of it."""
+        command = ("EVALSHA", _SCRIPT_NAME, 0, operation, msgspec.json.encode(arguments), *payloads)
         with _reaching():
-            return await self._script(args=[operation, msgspec.json.encode(arguments), *payloads])
+            try:
+                return await self._send([after, command] if after else [command])
+            except exceptions.NoScriptError:
+                return await self._send([("SCRIPT", "LOAD", _SCRIPT), command])
+
+    async def _send(self, commands: list[Sequence[Any]]) -> Any:
+        """The reply to the last command."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        return (await pipeline.execute())[-1]
 
     async def _listen(self) -> None:
         """One subscription serves all waiting callers. A lost message only delays one until its next look."""
         while True:
-            with suppress(Unavailable), _reaching():
-                async with self._redis.pubsub() as subscription:
-                    await subscription.subscribe(self._channel)
-                    while True:
-                        message = await subscription.get_message(timeout=TIMEOUT_S)
-                        if message and message["type"] == "subscribe":  # jobs may have ended unheard before now
-                            for ended in self._waiting.values():
-                                ended.set()
-                        elif message and (waiter := self._waiting.get(message["data"].decode())):
-                            waiter.set()
-            await asyncio.sleep(0.2)
+            try:
+                with _reaching():
+                    async with self._redis.pubsub() as subscription:
+                        await subscription.subscribe(self._channel)
+                        while message := await subscription.get_message(timeout=_RESUBSCRIBE_S):
+                            self._hear(message)
+            except (Unavailable, Overloaded):
+                await asyncio.sleep(0.2)
+
+    def _hear(self, message: dict[str, Any]) -> None:
+        if message["type"] == "subscribe":  # jobs may have ended unheard before now
+            for ended in self._waiting.values():
+                ended.set()
+        elif (job_id := message["data"].decode()) in self._waiting:
+            self._waiting[job_id].set()
+        else:
+            self._just_ended.append(job_id)
 
 
 @contextmanager
 def _reaching() -> Iterator[None]:
-    """Redis's errors as ours. Their texts are left out, since they hold its address."""
+    """Redis's errors as ours. Their texts are left out, since they may hold its address or a job's data."""
     try:
         yield
     except exceptions.OutOfMemoryError as error:
         raise Overloaded("Redis is out of memory. Retry after the time in Retry-After.") from error
-    except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError) as error:
-        raise Unavailable(f"Redis cannot be used ({type(error).__name__}). Retry shortly.") from error
+    except exceptions.RedisError as error:
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise Unavailable(f"Redis cannot be used ({type(cause).__name__}). Retry shortly.") from error
 
 
 def _state(reply: list[bytes]) -> JobState:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from timeomni import metrics
 from timeomni.errors import Overloaded, Unavailable
@@ -35,18 +35,32 @@ class Watch:
             metrics.QUEUE_DEPTH.labels(model, stage, lane).set(depth)
             metrics.WORKERS.labels(model, stage).set(len(self.census.able(model, stage)))
 
-    async def require(self, model: str, stages: Iterable[Stage]) -> None:
-        """Raise `Unavailable` naming the first role that cannot work. Bad news is checked again before it is told."""
-        missing = [stage for stage in stages if not self.census.able(model, stage)]
-        if missing:
-            await self.refresh()
-        if missing and self.outage:
+    def require_broker(self) -> None:
+        """A Redis that has stopped answering would otherwise cost every caller a timeout."""
+        if self.outage:
             raise Unavailable(self.outage)
-        for stage in missing:
-            if not self.census.able(model, stage):
+
+    async def require(self, model: str, stages: Sequence[Stage]) -> None:
+        """Raise `Unavailable` naming the first role that cannot work. Bad news is checked again before it is told."""
+        if not self.outage and self._obstacle(model, stages):
+            await self.refresh()
+        self.require_broker()
+        if cause := self._obstacle(model, stages):
+            raise Unavailable(f"{cause} Retry shortly, or send `Prefer: respond-async` to queue the work as a job.")
+
+    def _obstacle(self, model: str, stages: Sequence[Stage]) -> str:
+        weights = []
+        for stage in stages:
+            if not (able := self.census.able(model, stage)):
                 role = next(role for role, served in ROLES.items() if stage in served)
                 faults = [beat.fault for beat in self.census.workers if beat.model == model and stage in beat.stages]
-                cause = (
-                    f"The {role} cannot work: {faults[0]}" if faults else f"No {role} worker is running for {model}."
+                return (
+                    f"The {role} worker cannot work: {faults[0]}"
+                    if faults
+                    else f"No {role} worker is running for {model}."
                 )
-                raise Unavailable(f"{cause} Retry shortly, or send `Prefer: respond-async` to queue the work as a job.")
+            if stage in (Stage.REASON, Stage.GENERATE):
+                weights.append({beat.fingerprint for beat in able})
+        if weights and not set.intersection(*weights):
+            return f"The reasoner and diffusion workers of {model} hold different weights."
+        return ""

@@ -14,38 +14,46 @@ from msgspec.structs import replace
 from timeomni import metrics
 from timeomni.errors import Overloaded, TimeOmniError, Unavailable
 from timeomni.logs import log
+from timeomni.models.vllm import VllmBroke
 from timeomni.pipeline.broker import HEARTBEAT_S, Broker, Delivery, Outcome
 from timeomni.pipeline.messages import Heartbeat, Lane, Problem, Stage
 from timeomni.pipeline.stages import Stages, next_stage
+from timeomni.settings import Settings
 
 MOST_CRASHES = 3
 BULK_TURN = 5  # one batch in this many looks at the bulk lane first, so that it never starves
 IDLE_S = 0.5  # the longest wait before looking for a dead worker's chunks, or noticing a stop
 RETRY_S = 0.25
+REGROWTH = 1.02  # of the batch size with each batch, after running out of memory has cut it
 
 
 class Worker:
-    def __init__(self, broker: Broker, stages: Stages[Any]) -> None:
+    def __init__(self, broker: Broker, stages: Stages[Any], settings: Settings) -> None:
         self.broker, self.stages, self.model = broker, stages, stages.model
         self.name = secrets.token_hex(8)
         self.fault = ""
+        self._settings = settings
         self._holding: list[Delivery] = []
         self._busy_since: float | None = None
         self._stopping = False
         self._thread = ThreadPoolExecutor(1, "stage")
 
     @property
-    def busy_s(self) -> float:
-        return time.monotonic() - self._busy_since if self._busy_since else 0.0
+    def stuck(self) -> str:
+        """Why its work should go to others, if it should."""
+        if self._busy_since and time.monotonic() - self._busy_since > self._settings.stuck_s:
+            return f"A batch has run for more than {self._settings.stuck_s:g} s."
+        return ""
 
     def stop(self) -> None:
         """`run` returns once the batch in hand is settled."""
         self._stopping = True
 
     async def announce(self) -> None:
-        beat = Heartbeat(self.name, self.model.name, self.stages.served, self.stages.fingerprint, self.fault)
+        stuck = self.stuck
+        beat = Heartbeat(self.name, self.model.name, self.stages.served, self.stages.fingerprint, stuck or self.fault)
         with suppress(Unavailable, Overloaded):
-            await self.broker.beat(beat, self._holding)
+            await self.broker.beat(beat, () if stuck else self._holding)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -56,6 +64,9 @@ class Worker:
                 try:
                     await self._take_turn(bulk_first=turn % BULK_TURN == 0)
                 except (Unavailable, Overloaded):
+                    await asyncio.sleep(RETRY_S)
+                except Exception as error:  # what it held is taken over, as after a crash
+                    log(logging.ERROR, "a batch was abandoned", error, model=self.model.name)
                     await asyncio.sleep(RETRY_S)
             for chore in chores:
                 chore.cancel()
@@ -79,7 +90,7 @@ class Worker:
             self._busy_since = None
             await self._settle(outcomes)
         finally:
-            self._holding = []
+            self._holding, self._busy_since = [], None
 
     async def _settle(self, outcomes: list[Outcome]) -> None:
         """Finished work is worth holding through an outage."""
@@ -103,7 +114,9 @@ class Worker:
         except Unavailable as error:
             self._note(str(error))
             metrics.RETRIES.labels(self.model.name, stage, "unavailable").inc(len(batch))
-            return [Outcome(delivery, [(stage, delivery.chunk)]) for delivery in batch]
+            suspect = isinstance(error, VllmBroke)
+            return [Outcome(held, [(stage, held.chunk)], crashes=held.crashes + suspect) for held in batch]
+        self.stages.batch_cost = min(self.stages.batch_cost * REGROWTH, self.model.costs.batch)
         self._record(stage, batch, time.perf_counter() - started)
 
         outcomes = []
@@ -150,6 +163,7 @@ class Worker:
             timings = delivery.chunk.timings_ms
             timings["queue"] = timings.get("queue", 0) + delivery.waited_s * 1000
             timings[stage] = seconds * 1000
+            log(logging.DEBUG, "stage done", stage=stage, request_id=delivery.chunk.request_id, job=delivery.job)
 
     def _note(self, fault: str) -> None:
         if fault != self.fault:
@@ -159,7 +173,7 @@ class Worker:
     async def _keep_beating(self) -> None:
         while True:
             await self.announce()
-            await asyncio.sleep(HEARTBEAT_S)
+            await asyncio.sleep(min(HEARTBEAT_S, self._settings.takeover_s / 4))
 
     async def _keep_checking(self) -> None:
         while True:
