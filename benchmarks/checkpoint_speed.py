@@ -1,7 +1,7 @@
 """Time one default image of the released checkpoint's architecture, with random weights.
 
-    python benchmarks/checkpoint_speed.py                 # full size, on an NVIDIA GPU
-    python benchmarks/checkpoint_speed.py --size small    # on a CPU
+    python -m benchmarks.checkpoint_speed                 # full size, on an NVIDIA GPU
+    python -m benchmarks.checkpoint_speed --size small    # on a CPU
 
 Needs only torch, diffusers, transformers and pillow, with `service` on PYTHONPATH. Deviations are in levels of 255
 from the exact image. With random weights they show arithmetic, and say nothing about forecast accuracy.
@@ -23,11 +23,11 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.models.qwen2.tokenization_qwen2 import Qwen2Tokenizer
 
+from timeomni.arrays import Pixels
 from timeomni.errors import BadModel
 from timeomni.models.bagel.config import IMAGE_MARKERS, TEXT_MARKERS, BagelConfig, Precision, Sampling
 from timeomni.models.bagel.context import Context
 from timeomni.models.bagel.fp8 import quantise_linears
-from timeomni.models.bagel.images import Pixels
 from timeomni.models.bagel.model import Bagel
 from timeomni.models.bagel.network import Network
 from timeomni.models.bagel.prompts import forecast_instruction

@@ -1,7 +1,6 @@
 """A real vLLM server for the tests marked `vllm`. It takes about a minute to start, so share one per module."""
 
 import os
-import socket
 import subprocess
 import tempfile
 import time
@@ -10,6 +9,8 @@ from pathlib import Path
 
 import httpx
 import pytest
+
+from tests.processes import free_port
 
 CPU_VLLM = Path(__file__).parents[1] / ".venv-vllm/bin/vllm"
 START_TIMEOUT_S = 600
@@ -29,7 +30,7 @@ def serve_vllm(model_folder, *extra_args, executable=CPU_VLLM):
     """Yield the base URL of `vllm serve model_folder`. An option in `extra_args` overrides its default."""
     if not Path(executable).exists():
         pytest.skip(f"{executable} is missing: run .ci/install-vllm")
-    port = _free_port()
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [executable, "serve", model_folder, "--host", "127.0.0.1", "--port", port, *DEFAULT_ARGS.split()]
     with tempfile.NamedTemporaryFile("w+", prefix="vllm-", suffix=".log") as log:
@@ -47,12 +48,6 @@ def serve_vllm(model_folder, *extra_args, executable=CPU_VLLM):
             server.terminate()
             server.wait()
             print(Path(log.name).read_text())  # pytest shows it when a test fails
-
-
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def _is_healthy(url):

@@ -17,6 +17,8 @@ class Settings(BaseSettings):
 
     model: str = "mini"  # names or folders, separated by commas; the first is the default
     device: str | None = None  # CUDA where there is one
+    precision: Literal["fp32", "bf16", "fp8"] | None = None  # of timeomni-vl; bf16 on CUDA, else fp32
+    thought: Literal["decoded", "reference", "templated"] = "decoded"  # how timeomni-vl comes by its CoT
     redis_url: SecretStr | None = None
     vllm_url: SecretStr | None = None
 

@@ -10,7 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from timeomni.errors import BadModel
 from timeomni.models.bagel import folder as folders
-from timeomni.models.bagel.folder import HUB_REPO, locate
+from timeomni.models.bagel.config import HUB_REPO
+from timeomni.models.bagel.folder import fingerprint, locate
 from timeomni.models.bagel.model import Bagel
 from timeomni.models.bagel.vllm_plugin.export import export_for_vllm
 
@@ -93,6 +94,20 @@ def test_shards_load_like_one_file_and_a_missing_one_is_named(folder, bagel):
     (folder / "model-1.safetensors").unlink()
     with pytest.raises(BadModel, match=r"lacks model-1\.safetensors"):
         Bagel.load(folder)
+
+
+def test_the_fingerprint_follows_the_weights_and_not_their_files(folder, checkpoint):
+    tensors = load_file(checkpoint / "ema.safetensors")
+    shard(folder)
+    assert fingerprint(folder) == fingerprint(checkpoint)
+    save_file(tensors | {KEY_PROJECTION: 1.001 * tensors[KEY_PROJECTION]}, folder / "ema.safetensors")
+    assert fingerprint(folder) != fingerprint(checkpoint)
+
+
+def test_weights_that_are_not_safetensors_have_no_fingerprint(folder):
+    (folder / "ema.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(BadModel, match=r"ema\.safetensors, which may be a partial download"):
+        fingerprint(folder)
 
 
 def test_a_reasoner_needs_no_vae_file(folder):

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +15,7 @@ from timeomni.models.bagel.sampler import guide
 IMAGE = picture(32, GOLDEN_SIDE)
 INSTRUCTION = "Predict the next week."
 QUICK = Sampling(steps=1)
+ON_A_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 
 
 def first_velocities(bagel, sampling=QUICK):
@@ -68,10 +67,7 @@ def test_the_default_sizes_are_the_released_ones():
     assert (len(tensors), sum(tensor.numel() for tensor in tensors.values())) == (1223, 14_607_260_128)
 
 
-@pytest.mark.parametrize(
-    "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))],
-)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_A_GPU)])
 @pytest.mark.parametrize(("precision", "tolerance"), [("bf16", 0.05), ("fp8", 0.2)])
 def test_low_precision_stays_near_float32(bagel, checkpoint, device, precision, tolerance):
     rounded = Bagel.load(checkpoint, device, precision, image_side=GOLDEN_SIDE)
@@ -97,10 +93,3 @@ def test_compiled_blocks_share_a_few_graphs_and_change_nothing(bagel, checkpoint
         for instruction in (INSTRUCTION, 2 * INSTRUCTION):
             assert work(compiled, instruction) == work(bagel, instruction)
     assert 0 < len(graphs) <= 6  # two halves, each for the first length, for any length and for one token
-
-
-def test_the_gateways_modules_import_no_torch():
-    modules = ("config", "folder", "prompts", "vllm_requests", "vllm_plugin.export")
-    imports = "; ".join(f"import timeomni.models.bagel.{module}" for module in modules)
-    check = subprocess.run([sys.executable, "-c", f"{imports}; import sys; sys.exit('torch' in sys.modules)"])
-    assert check.returncode == 0

@@ -12,19 +12,21 @@ import httpx
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
+from tests.bagel.over_http import HISTORY, INSTRUCTION, assert_answers_over_http, decoded
 from tests.bagel.spy import recording
 from tests.bagel.tiny import picture, write_tiny_checkpoint
 from tests.vllm_server import serve_vllm
+from timeomni.cli import app
 from timeomni.models.bagel import prompts, transformer
 from timeomni.models.bagel.model import Bagel
-from timeomni.models.bagel.vllm_plugin.export import MAX_TOKENS, export_for_vllm
 from timeomni.models.bagel.vllm_requests import answer_request, reply_text, thought_request
 
 pytestmark = pytest.mark.vllm
 
 GPU_VLLM = os.environ.get("TIMEOMNI_TEST_GPU_VLLM")
-FULL_LENGTH = ("--max-model-len", MAX_TOKENS)
+SERVED_TOKENS = 24  # random weights never stop by themselves
 SQUARE, STRIP = picture(896, 896), picture(40, 300)
 # Each is (the request's builder, the same in process, their arguments).
 CASES = {
@@ -36,16 +38,35 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    """From a checkpoint whose tokenizer, like Qwen's, brings a chat template that must not be used."""
-    checkpoint = write_tiny_checkpoint(tmp_path_factory.mktemp("tiny"))
+    """By `timeomni export-vllm`, from a checkpoint whose tokenizer brings a chat template that must not be used."""
+    checkpoint, target = write_tiny_checkpoint(tmp_path_factory.mktemp("tiny")), tmp_path_factory.mktemp("export")
     settings = checkpoint / "tokenizer_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"chat_template": "<|im_start|>assistant"}))
-    return export_for_vllm(checkpoint, tmp_path_factory.mktemp("export"))
+    CliRunner().invoke(
+        app, ["export-vllm", str(target)], env={"TIMEOMNI_MODEL": str(checkpoint)}, catch_exceptions=False
+    )
+    options = json.loads((target / "vllm.yaml").read_text())
+    return options.pop("model"), *(f"--{name}={value}" for name, value in options.items())
+
+
+@pytest.fixture(scope="module")
+def vllm_url(exported):
+    causal = "--hf-overrides", '{"allow_causal_images": true}'
+    brief = "--override-generation-config", json.dumps({"max_new_tokens": SERVED_TOKENS})
+    with serve_vllm(*exported, *causal, *brief) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")
 def reasoner(checkpoint):
     return Bagel.load(checkpoint, paints=False)
+
+
+@pytest.fixture
+def causal_reasoner(reasoner, monkeypatch):
+    attend = transformer.attend
+    monkeypatch.setattr(transformer, "attend", lambda queries, cache, causal: attend(queries, cache, causal=True))
+    return reasoner
 
 
 def assert_same_as_in_process(url, reasoner, tolerance):
@@ -71,24 +92,46 @@ def assert_same_as_in_process(url, reasoner, tolerance):
         assert reply_text(reply).rstrip("\ufffd") == text.rstrip("\ufffd"), name
 
 
-def test_the_plugin_equals_our_model_under_a_causal_mask(exported, reasoner, monkeypatch):
-    attend = transformer.attend
-    monkeypatch.setattr(transformer, "attend", lambda queries, cache, causal: attend(queries, cache, causal=True))
-    with serve_vllm(exported, *FULL_LENGTH, "--hf-overrides", '{"allow_causal_images": true}') as url:
-        assert_same_as_in_process(url, reasoner, tolerance=1e-4)
+def test_the_plugin_equals_our_model_under_a_causal_mask(vllm_url, causal_reasoner):
+    assert_same_as_in_process(vllm_url, causal_reasoner, tolerance=1e-4)
 
-        path, body = thought_request(STRIP, "Stop at once.")
-        reply = httpx.post(url + path, json=body | {"logit_bias": {reasoner.text_end: 100}}, timeout=300).json()
-        assert (reply_text(reply), reply["usage"]["completion_tokens"]) == ("", 1)
+
+def test_decoding_stops_at_the_end_marker(vllm_url, reasoner):
+    path, body = thought_request(STRIP, "Stop at once.")
+    reply = httpx.post(vllm_url + path, json=body | {"logit_bias": {reasoner.text_end: 100}}, timeout=300).json()
+    assert (reply_text(reply), reply["usage"]["completion_tokens"]) == ("", 1)
+
+
+def test_a_forecast_and_an_imputation_cross_redis_and_vllm(stack, checkpoint, vllm_url, causal_reasoner):
+    stack.start_redis()
+    with_weights = {"model": checkpoint, "vllm_url": vllm_url}
+    by_name = {"model": "timeomni-vl", "sync_timeout_s": 600}
+    stack.environment["HF_HUB_OFFLINE"] = "1"
+    workers = [stack.start("worker", role, **with_weights) for role in ("diffusion", "reasoner")]
+    *_, gateway = (
+        each.ready() for each in (*workers, stack.start("worker", "cpu", **by_name), stack.start("gateway", **by_name))
+    )
+
+    forecast = assert_answers_over_http(gateway.url)
+
+    thought = causal_reasoner.think(decoded(forecast["images"][0]["before"]), INSTRUCTION, SERVED_TOKENS)
+    assert forecast["rationale"]["chain_of_thought"].rstrip("\ufffd") == thought.rstrip("\ufffd")
+    question = {"series": [{"values": HISTORY}], "questions": [{"task": "count"}], "images": True}
+    (described,) = httpx.post(f"{gateway.url}/v1/understand", json=question, timeout=600).json()["series"]
+    answer = causal_reasoner.answer(
+        decoded(described["images"][0]["before"]), prompts.count_question(), False, SERVED_TOKENS
+    )
+    assert described["answers"][0]["text"].strip("\ufffd ") == answer.strip().strip("\ufffd ")
 
 
 def test_a_backend_that_ignores_the_image_mask_is_refused(exported):
-    with pytest.raises(RuntimeError, match="would read images causally"), serve_vllm(exported, *FULL_LENGTH):
+    with pytest.raises(RuntimeError, match="would read images causally"), serve_vllm(*exported):
         pass
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not GPU_VLLM, reason="TIMEOMNI_TEST_GPU_VLLM is not set")
 def test_the_plugin_equals_our_model_on_a_gpu(exported, reasoner, monkeypatch):
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")  # TF32 could reorder two close logits
-    with serve_vllm(exported, *FULL_LENGTH, executable=GPU_VLLM) as url:
+    with serve_vllm(*exported, executable=GPU_VLLM) as url:
         assert_same_as_in_process(url, reasoner, tolerance=1e-2)  # a causal mask is off by more than 1

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from timeomni.errors import BadModel
+from timeomni.models.bagel.served import TimeOmniVL
 from timeomni.models.base import Model
 from timeomni.models.mini.folder import WEIGHTS
 from timeomni.models.mini.model import Mini
@@ -22,6 +23,14 @@ def served_models(settings: Settings) -> dict[str, Model[Any]]:
 def _open(source: str, settings: Settings) -> Model[Any]:
     if source == Mini.name:
         return Mini()
-    if (Path(source) / WEIGHTS).is_file():
-        return Mini(Path(source))
-    raise BadModel(f"{source!r} in TIMEOMNI_MODEL is not `mini` or a folder that holds {WEIGHTS}.")
+    if source == TimeOmniVL.name:
+        return TimeOmniVL(settings)
+    folder = Path(source)
+    if (folder / WEIGHTS).is_file():
+        return Mini(folder)
+    if (folder / "llm_config.json").is_file():
+        return TimeOmniVL(settings, folder)
+    raise BadModel(
+        f"{source!r} in TIMEOMNI_MODEL is not `mini`, `timeomni-vl`, or a folder that holds {WEIGHTS} or "
+        "llm_config.json. A gateway or cpu worker needs no folder for `timeomni-vl`: give it the name."
+    )

@@ -9,6 +9,7 @@ from timeomni.errors import BadModel
 
 Precision = Literal["fp32", "bf16", "fp8"]
 
+HUB_REPO = "TimeOmni-VL/TimeOmni-VL"
 IMAGE_SIDE = 896  # pixels
 
 # Fixed by the training code, whatever a config.json in the folder says.

@@ -1,5 +1,7 @@
 """Finding the checkpoint and its files. Needs no torch."""
 
+import hashlib
+import json
 import shutil
 from pathlib import Path
 
@@ -7,12 +9,12 @@ from huggingface_hub import constants, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 
 from timeomni.errors import BadModel
-from timeomni.models.bagel.config import read_json
+from timeomni.models.bagel.config import HUB_REPO, read_json
 
-HUB_REPO = "TimeOmni-VL/TimeOmni-VL"
 DOWNLOAD_BYTES = 30e9
 VAE_FILE = "ae.safetensors"
 TOKENIZER_FILES = ("vocab.json", "merges.txt", "tokenizer_config.json")
+SAMPLED_BYTES = 4096  # of each tensor, for the fingerprint
 SHARD_INDEX = "model.safetensors.index.json"
 # The forms of the main weights in the authors' order of preference, each with the other files that it needs.
 WEIGHT_FORMS = {"ema.safetensors": [], "model.safetensors": [], SHARD_INDEX: ["model-*.safetensors"]}
@@ -38,6 +40,24 @@ def weight_files(folder: Path) -> list[Path]:
     if not shards:
         raise BadModel(f"{folder / name} has no weight_map.")
     return require_files(folder, *sorted(set(shards.values())))
+
+
+def fingerprint(folder: Path) -> str:
+    """A hash of each main tensor's name and middle: 5 MB of 29 GB, which any further training would change."""
+    samples = {}
+    for path in weight_files(folder):
+        try:
+            with path.open("rb") as file:
+                header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 1 << 27)))
+                start = file.tell()
+                for name in header.keys() - {"__metadata__"}:
+                    first, last = header[name]["data_offsets"]
+                    size = min(last - first, SAMPLED_BYTES)
+                    file.seek(start + (first + last - size) // 2)
+                    samples[name] = file.read(size)
+        except (OSError, ValueError) as error:
+            raise BadModel(f"Cannot read {path}, which may be a partial download: {error}") from error
+    return hashlib.sha256(b"".join(name.encode() + samples[name] for name in sorted(samples))).hexdigest()[:16]
 
 
 def require_files(folder: Path, *names: str) -> list[Path]:

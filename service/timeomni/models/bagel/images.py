@@ -1,12 +1,10 @@
 """The sizes at which the VAE and the ViT see an image. Needs no torch."""
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from timeomni.arrays import Pixels
 from timeomni.models.bagel.config import LATENT_STRIDE, BagelConfig
-
-Pixels = NDArray[np.uint8]  # [height, width, RGB]
 
 
 def fit_for_vae(image: Pixels, config: BagelConfig) -> Pixels:

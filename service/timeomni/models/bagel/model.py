@@ -9,11 +9,20 @@ import torch
 from torch import Tensor
 from transformers.models.qwen2.tokenization_qwen2 import Qwen2Tokenizer
 
+from timeomni.arrays import Pixels
 from timeomni.errors import BadModel
-from timeomni.models.bagel.config import IMAGE_MARKERS, IMAGE_SIDE, TEXT_MARKERS, BagelConfig, Precision, Sampling
+from timeomni.models.bagel.config import (
+    HUB_REPO,
+    IMAGE_MARKERS,
+    IMAGE_SIDE,
+    TEXT_MARKERS,
+    BagelConfig,
+    Precision,
+    Sampling,
+)
 from timeomni.models.bagel.context import Context, Segment, extend, prefill
-from timeomni.models.bagel.folder import HUB_REPO, TOKENIZER_FILES, locate, require_files
-from timeomni.models.bagel.images import Pixels, fit_for_vae, fit_for_vit
+from timeomni.models.bagel.folder import TOKENIZER_FILES, locate, require_files
+from timeomni.models.bagel.images import fit_for_vae, fit_for_vit
 from timeomni.models.bagel.network import Network, load_network
 from timeomni.models.bagel.prompts import ANSWER_TOKENS, PLANNING_SYSTEM, REASONING_SYSTEM, THOUGHT_TOKENS
 from timeomni.models.bagel.sampler import denoise, draw_noise

@@ -5,6 +5,7 @@ Variables and cycles count from 1. A period and a length are in time steps.
 
 from collections.abc import Sequence
 
+from timeomni.bitsi.image import cycle_box
 from timeomni.models.bagel.config import IMAGE_SIDE
 
 THOUGHT_TOKENS = 1000
@@ -123,6 +124,11 @@ def trend_question(length: int, period: int, variable: int, cycle: int, centre: 
     )
 
 
+def free_question(text: str) -> str:
+    """The user's own words, after the opening that every trained question has."""
+    return f"{_QUESTION_OPENING} {text}"
+
+
 def _instruction_opening(variables: int, period: int, cycles: int) -> str:
     # "<image>" is plain text here, as it was in training.
     return (
@@ -149,9 +155,8 @@ def _thought(variables: int, period: int, cycles: int, plan: str) -> str:
 
 
 def _box(variable: int, variables: int, first_cycle: int, last_cycle: int, cycles: int) -> str:
-    height = IMAGE_SIDE // variables
-    left, right = (first_cycle - 1) * IMAGE_SIDE // cycles, last_cycle * IMAGE_SIDE // cycles - 1
-    return f"[({left}, {(variable - 1) * height}), ({right}, {variable * height - 1})]"
+    first, last = (cycle_box(variable, variables, cycle, cycles) for cycle in (first_cycle, last_cycle))
+    return f"[{first[:2]}, {last[2:]}]"
 
 
 def _metadata(length: int, period: int) -> str:

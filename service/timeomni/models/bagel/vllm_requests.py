@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from timeomni.arrays import Pixels
 from timeomni.models.bagel.config import TEXT_MARKERS
-from timeomni.models.bagel.images import Pixels
 from timeomni.models.bagel.prompts import ANSWER_TOKENS, PLANNING_SYSTEM, REASONING_SYSTEM, THOUGHT_TOKENS
 
 

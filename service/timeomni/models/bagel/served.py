@@ -1,0 +1,136 @@
+"""`timeomni-vl`, as the pipeline sees it. Nothing here touches the weights until a role asks for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from timeomni.arrays import Pixels
+from timeomni.bitsi.grid import cycles_in
+from timeomni.bitsi.image import MOST_VARIABLES, SIDE
+from timeomni.errors import BadModel, InvalidInput
+from timeomni.insight.question import Question, Said
+from timeomni.models.bagel import asking, layout
+from timeomni.models.bagel.config import HUB_REPO, Sampling
+from timeomni.models.bagel.sheet import Sheet, sampling_of
+from timeomni.models.base import Band, Completion, Costs, Generator, Limits, Model, Options, Reasoner
+from timeomni.settings import Settings
+
+if TYPE_CHECKING:
+    from timeomni.models.bagel.roles import LocalRoles
+
+LEVELS = (0.1, 0.5, 0.9)
+MOST_IMAGES = 20  # at the default settings, for one series or group: a worker holds them all at once
+# Estimates for an H100, from the count of operations.
+PASS_S, PREFILL_S, THOUGHT_S = 0.08, 0.3, 3.0
+
+
+class TimeOmniVL(Model[Sheet]):
+    name = "timeomni-vl"
+    limits = Limits(horizon=10_000, steps=100, samples=MOST_IMAGES, bands=MOST_VARIABLES, covariates=0)
+    costs = Costs(batch=16.0, interactive=32.0, backlog=90.0)
+    picture_type = Sheet
+
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        """Without a folder, the roles that need the weights fetch them from the Hugging Face Hub."""
+        self.settings, self.folder = settings, folder
+
+    def settle(self, options: Options) -> Options:
+        if options.steering:
+            raise InvalidInput(
+                "guidance: nothing shows that timeomni-vl follows a stated outlook. Leave it out, or use `mini`."
+            )
+        if options.text_guidance == 1 and (options.image_guidance or 1) > 1:
+            raise InvalidInput("image_guidance: it has no effect when text_guidance is 1. Raise that, or leave it out.")
+        samples, levels = options.samples or 1, options.levels
+        if levels is None:
+            levels = LEVELS if samples >= _samples_for(LEVELS) else ()
+        if levels and samples < (needed := _samples_for(levels)):
+            remedy = f"Set `samples` to {needed}" if needed <= self.limits.samples else "Ask for 0.05 to 0.95"
+            raise InvalidInput(
+                f"quantiles: timeomni-vl takes them from several images, and these levels need {needed:,}. "
+                f"{remedy}, or leave out `quantiles`."
+            )
+        return replace(options, levels=levels, samples=samples, **asdict(sampling_of(options)))
+
+    def cost(self, bands: int, steps: int, wanted: int, options: Options) -> float:
+        """The periods are not known yet, so this takes the bands to share their images, and the period to be 24."""
+        images = cycles_in(bands, MOST_VARIABLES) * (1 if options.horizon else min(cycles_in(steps, 24 * SIDE), wanted))
+        painting_s = (options.samples or 1) * (PREFILL_S + PASS_S * _passes(options))
+        return images * painting_s + max(images, 1) * (THOUGHT_S if options.think else PREFILL_S)
+
+    def asking_cost(self, steps: int) -> float:
+        return THOUGHT_S
+
+    def lay_out(self, bands: Sequence[Band], options: Options) -> list[Sheet]:
+        sheets = layout.lay_out(bands, options, templated=self.settings.thought == "templated")
+        images = len(sheets) * (options.samples or 1)
+        if images > MOST_IMAGES or images * _passes(options) > MOST_IMAGES * _passes(Options()):
+            raise InvalidInput(
+                f"it needs {images:,} images of {options.steps} steps, and the limit is {MOST_IMAGES} of "
+                f"{Sampling.steps}. Ask for fewer `samples` or `steps`, or send it in parts."
+            )
+        return sheets
+
+    def read(self, bands: Sequence[Band], pictures: Sequence[Sheet], options: Options) -> list[Completion]:
+        return layout.read(bands, pictures, options)
+
+    def pose(self, bands: Sequence[Band], questions: Sequence[Question], options: Options) -> list[Sheet]:
+        return asking.pose(bands, questions, options)
+
+    def interpret(self, picture: Sheet) -> Said:
+        return asking.interpret(picture)
+
+    def images(self, picture: Sheet) -> tuple[Pixels, Pixels | None]:
+        return picture.source(), None if picture.painting is None else picture.painting[0]
+
+    def fingerprint(self) -> str:
+        from timeomni.models.bagel.folder import fingerprint, locate
+
+        return fingerprint(locate(self._source))
+
+    def load_reasoner(self, device: str | None, vllm_url: str | None) -> Reasoner[Sheet]:
+        if not vllm_url:
+            # Without Redis there are no other workers, so this process will paint too.
+            self._local.load(device, paints=self.settings.redis_url is None)
+            return self._local
+        if self.settings.thought == "reference":
+            raise BadModel("TIMEOMNI_THOUGHT=reference needs the VAE, which vLLM lacks. Unset it or TIMEOMNI_VLLM_URL.")
+        from timeomni.models.bagel.vllm_reasoner import VllmReasoner
+
+        return VllmReasoner(vllm_url, self.served_name())
+
+    def load_generator(self, device: str | None) -> Generator[Sheet]:
+        self._local.load(device, paints=True)
+        return self._local
+
+    def export_for_vllm(self, target: Path) -> dict[str, object]:
+        from timeomni.models.bagel.vllm_plugin.export import MAX_TOKENS, export_for_vllm
+
+        export_for_vllm(self._source, target)
+        return {"max-model-len": MAX_TOKENS}
+
+    @property
+    def _source(self) -> str | Path:
+        return self.folder or HUB_REPO
+
+    @cached_property
+    def _local(self) -> "LocalRoles":
+        from timeomni.models.bagel.roles import LocalRoles
+
+        return LocalRoles(self._source, self.settings.precision, self.settings.thought == "reference")
+
+
+def _samples_for(levels: Sequence[float]) -> int:
+    """The fewest that reach these levels: n samples span 1 / (n + 1) to n / (n + 1)."""
+    return max(2, math.ceil(1 / max(min(levels[0], 1 - levels[-1]), 1e-9) - 1 - 1e-6))
+
+
+def _passes(options: Options) -> int:
+    """Of the transformer, for one image."""
+    sampling = sampling_of(options)
+    return sampling.steps * sampling.branches
