@@ -1,0 +1,6 @@
+# `mini`, on any cluster: it needs neither KEDA nor the Prometheus operator.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: timeomni
+resources: [../../base]
+components: [../../components/images]

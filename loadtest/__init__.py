@@ -1,0 +1,1 @@
+"""A load test that checks every answer. Run it with `make loadtest`."""
