@@ -9,6 +9,7 @@ from starlette.responses import Response
 from timeomni.api import openapi, problems, replies, routes
 from timeomni.api.exchange import Exchange
 from timeomni.api.observe import Observe
+from timeomni.api.timegpt import routes as timegpt
 from timeomni.errors import Unavailable
 from timeomni.pipeline.node import Node
 
@@ -37,8 +38,7 @@ def worker_app(node: Node) -> FastAPI:
     @app.get("/readyz", responses=openapi.problems(503))
     async def readiness() -> replies.Health:
         """Depends on Redis alone. If it depended on workers, one missing role would take out every gateway."""
-        if node.watch.outage:
-            raise Unavailable(node.watch.outage)
+        node.watch.require_broker()
         return replies.Health()
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -53,5 +53,6 @@ def gateway_app(node: Node) -> FastAPI:
     app = worker_app(node)
     app.state.exchange = Exchange(node)
     app.include_router(routes.router)
+    app.include_router(timegpt.router)
     openapi.install(app)
     return app

@@ -1,0 +1,1 @@
+"""The routes that the `nixtla` client calls, translated onto our own requests and replies."""

@@ -1,0 +1,90 @@
+"""The client's routes. They share the keys, limits and admission of /v1."""
+
+import asyncio
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from timeomni.api import intake
+from timeomni.api.access import Owner
+from timeomni.api.exchange import Exchange, while_connected
+from timeomni.api.timegpt import calls
+from timeomni.api.timegpt.history import over_history
+from timeomni.api.timegpt.zstd import decoded
+from timeomni.errors import InvalidInput, NotFound, TooLarge
+from timeomni.pipeline.dispatch import Plan
+
+INPUT_SIZE = 16_384  # the client cuts each history to this many steps, and no model looks further back
+CALLS: dict[str, type[calls.Call]] = {
+    "forecast": calls.Forecast,
+    "cross_validation": calls.CrossValidation,
+    "anomaly_detection": calls.Anomalies,
+    "online_anomaly_detection": calls.OnlineAnomalies,
+}
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/validate_api_key")
+async def validate_api_key(owner: Owner) -> dict[str, str]:
+    return {"detail": "The API key is valid."}
+
+
+@router.get("/model_params")
+async def model_params(request: Request, owner: Owner, model: str) -> dict[str, Any]:
+    models = request.app.state.node.models
+    served = models.get(calls.our_model(model) or next(iter(models)))
+    if served is None:
+        raise InvalidInput(f"model: it is not served here. Choose from {', '.join(models)}.")
+    return {"detail": {"input_size": INPUT_SIZE, "horizon": served.limits.horizon}}
+
+
+@router.get("/v2/models")
+async def list_models(request: Request, owner: Owner) -> dict[str, Any]:
+    return {"models": [{"name": name} for name in request.app.state.node.models]}
+
+
+def _serving(kind: type[calls.Call]) -> Any:
+    async def serve(request: Request, owner: Owner) -> Response:
+        exchange: Exchange = request.app.state.exchange
+        settings = exchange.settings
+
+        def planned(body: bytes) -> tuple[calls.Call, Plan]:
+            call = intake.parse(kind, body, settings)  # type: ignore[type-var]
+            most = 16 * settings.max_series  # counted before each becomes an object
+            if len(call.series.sizes) * (1 + len(call.series.X or ())) > most:
+                raise TooLarge(f"The body holds more than the limit of {most:,} series and covariates.")
+            plan = intake.plan(call.request(), exchange.node.models, settings, request.state.request_id)
+            if isinstance(call, calls.CrossValidation) and call.full_history:
+                plan = over_history(plan, settings)
+            call.series.X = call.series.X_future = None  # the plan has them, in a fraction of the room
+            return call, plan
+
+        try:
+            call, plan = await exchange.read(decoded(request), planned, waits=True)
+            request.state.model = plan.model.name
+            parts = await while_connected(request, exchange.dispatcher.run(plan, owner))
+        except TooLarge as error:
+            raise TooLarge(f"{error} In the nixtla client, `num_partitions` splits a request.") from None
+        return Response(await asyncio.to_thread(_translated, call, parts), media_type="application/json")
+
+    return serve
+
+
+def _translated(call: calls.Call, parts: list[bytes]) -> bytes:
+    return orjson.dumps(call.reply(orjson.loads(b"".join(parts))["series"]), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+for _name, _kind in CALLS.items():
+    router.add_api_route(f"/v2/{_name}", _serving(_kind), methods=["POST"])
+
+
+@router.get("/usage")
+@router.api_route("/v2/{rest:path}", methods=["GET", "POST", "DELETE"])
+async def unsupported(request: Request, owner: Owner) -> None:
+    raise NotFound(
+        f"{request.method} {request.url.path[:80]} is not supported. Of TimeGPT's calls, this service answers the "
+        f"blocking forms of {', '.join(CALLS)}."
+    )
