@@ -1,6 +1,8 @@
 """From a request body to a plan: everything that can be checked before any work is queued."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -22,6 +24,7 @@ from timeomni.series.step import parse_freq
 from timeomni.settings import Settings
 
 Request = TypeVar("Request", bound=SeriesRequest)
+_KINDS = ("str", "int", "float")
 
 
 def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
@@ -30,6 +33,8 @@ def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
         raise _too_many_points(settings)
     if body.count(b"{") + body.count(b"[") > 64 * settings.max_series:
         raise TooLarge(f"The body holds more than the limit of {settings.max_series:,} series. Split the request.")
+    if next(islice(re.finditer(rb'"\s*:', body), 64 * settings.max_series, None), None):
+        raise TooLarge(f"The body holds more fields than the limit of {settings.max_series:,} series have. Split it.")
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
@@ -37,15 +42,15 @@ def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
 
 
 def explain(error: ValidationError) -> TimeOmniError:
+    if error.error_count() > 10_000:  # listing them would take far more room than the body
+        return InvalidInput(f"body: {error.error_count():,} fields are unknown or wrong. /docs lists the known ones.")
     faults = error.errors(include_url=False, include_input=False)
     if faults[0]["type"] == "json_invalid":
         return Malformed(f"The body is not JSON: {faults[0]['msg'].removeprefix('Invalid JSON: ')}.")
     reasons: dict[str, list[str]] = {}
     for fault in faults[:8]:
         # The alternatives of a union add their own names to the path, which mean nothing to a caller.
-        path = [
-            part for part in fault["loc"] if part not in ("str", "int", "float", "constrained-str", "constrained-int")
-        ]
+        path = [part for part in fault["loc"] if str(part).removeprefix("constrained-") not in _KINDS]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in path).lstrip(".")
         unknown = fault["type"] == "extra_forbidden"
         reasons.setdefault(place or "body", []).append(

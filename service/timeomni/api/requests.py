@@ -9,7 +9,7 @@ LARGEST = 1e100  # far above any measurement, and safe to square
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Values = Annotated[list[float | None], Field(fail_fast=True)]
 Name = Annotated[str, StringConstraints(max_length=256)]
-Stamp = str | int | float
+Stamp = Annotated[str, StringConstraints(max_length=64)] | Annotated[int, Field(ge=-(2**63), lt=2**63)] | Number
 Level = Annotated[float, Field(gt=0, lt=1)]
 
 

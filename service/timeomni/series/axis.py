@@ -1,5 +1,6 @@
 """A regular time axis: what each position is called in the reply, and in the rationale's words."""
 
+import math
 from functools import lru_cache
 from typing import Literal
 
@@ -28,9 +29,11 @@ class NumberAxis(Struct, frozen=True, tag=True):
 
     def labels(self, start: int, stop: int) -> list[str] | list[float]:
         numbers = self.first + np.arange(start, stop) * self.step
-        if self.first.is_integer() and self.step.is_integer() and abs(numbers).max() < 2**62:
-            return numbers.astype(np.int64).tolist()
-        return [float(f"{number:.15g}") for number in numbers.tolist()]
+        reach = float(np.abs(numbers).max(initial=abs(self.first) + self.step))
+        if self.first.is_integer() and self.step.is_integer() and reach < 2**62:
+            return (int(self.first) + np.arange(start, stop) * int(self.step)).tolist()
+        places = 14 - math.floor(math.log10(reach))  # drops the float error, so that -0.3 + 3 * 0.1 is 0
+        return [round(number, places) for number in numbers.tolist()]
 
     def when(self, position: int) -> str:
         return f"time {self.labels(position, position + 1)[0]}"
@@ -46,6 +49,12 @@ class TimeAxis(Struct, frozen=True, tag=True):
     def stamps(self, start: int, stop: int) -> Stamps:
         return self.step.stamps(np.datetime64(self.first, "us"), start, stop)
 
+    def on_clock(self, wall: bool, start: int, stop: int) -> Stamps:
+        """The stamps as the wall clock shows them, or in UTC."""
+        if wall == self.on_wall_clock:
+            return self.stamps(start, stop)
+        return _wall_and_utc(self, start, stop)[not wall]
+
     def labels(self, start: int, stop: int) -> list[str] | list[float]:
         return _labels(self, start, stop) if stop - start <= 10_000 else _labels.__wrapped__(self, start, stop)
 
@@ -54,7 +63,8 @@ class TimeAxis(Struct, frozen=True, tag=True):
 
     def when(self, position: int) -> str:
         seconds = self.step.seconds
-        pattern = "%B %Y" if seconds > 27 * DAY else "%Y-%m-%d" if seconds >= DAY else "%Y-%m-%d %H:%M"
+        is_monthly = seconds > 27 * DAY and not self.step.micros
+        pattern = "%B %Y" if is_monthly else "%Y-%m-%d" if seconds >= DAY else "%Y-%m-%d %H:%M"
         return self.local(position).strftime(pattern + ":%S" * (seconds < 60))
 
 
@@ -103,6 +113,7 @@ def _labels(axis: TimeAxis, start: int, stop: int) -> list[str] | list[float]:
         return numbers
     if axis.form == "date":
         return list(np.datetime_as_string(wall, "D").tolist())
+    wall = wall - (wall - utc) % np.timedelta64(1, "m")  # old local times had seconds in their offsets; ISO has none
     texts: list[str] = np.datetime_as_string(
         wall, "us" if axis.first % 10**6 or axis.step.micros % 10**6 else "s"
     ).tolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from timeomni.arrays import Ints
+from timeomni.arrays import Floats, Ints
 from timeomni.errors import InvalidInput, TooLarge
 from timeomni.series.axis import Axis, NumberAxis, TimeAxis
 from timeomni.series.series import MOST_STEPS, Notice
@@ -16,6 +16,9 @@ from timeomni.series.step import DAY, HOUR, Stamps, Step, anchored, candidates
 # hourly series into a nearly empty one by the minute.
 LEAST_REGULAR = 0.4
 JITTER = 0.1  # of a stated step: how late or early a logger's stamp may be
+ROUNDING = 0.02  # of a numeric step: enough for months written as 2024.083
+NEAR_MONTH_EDGE = np.timedelta64(4, "D")  # a long weekend may come between it and the nearest trading day
+Clock = tuple[Stamps, bool]  # the stamps on one clock, and whether that is the wall clock
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,14 @@ class Fit:
     notices: list[Notice] = field(default_factory=list)
 
 
-def fit_numbers(stamps: Sequence[Stamp], sparse: bool) -> Fit:
+def fit_numbers(stamps: Sequence[Stamp], sparse: bool, step: float | None = None) -> Fit:
     numbers = np.array(stamps, float)
     distinct = np.unique(numbers)
-    first, span = float(distinct[0]), float(distinct[-1] - distinct[0])
-    step = 1.0
-    if span:
-        steps = span / float(np.diff(distinct).min())
-        check_size(steps + 1)
-        step = float(f"{span / round(steps):.12g}")
+    first, step = float(distinct[0]), step or _number_step(distinct, sparse)
     exact = (numbers - first) / step
+    check_size(exact.max() + 1)
     positions = np.round(exact).astype(int)
-    if np.abs(exact - positions).max() > 1e-3 or not (sparse or _is_regular(positions)):
+    if np.abs(exact - positions).max() > ROUNDING or not (sparse or _is_regular(positions)):
         raise _uneven(stamps, numbers, "Resample them to even steps, with null where a value is missing.")
     return Fit(NumberAxis(first, step), positions)
 
@@ -48,6 +47,8 @@ def fit_times(
     reading = read_stamps(stamps, timezone, time_unit)
     gaps = np.diff(np.unique(reading.instants)) / np.timedelta64(1, "s")
     if not stated and not len(gaps):
+        if len(stamps) > 1:
+            raise InvalidInput(f"the stamp {stamps[0]} is repeated, and it has no other. Check its timestamps.")
         raise InvalidInput("one time cannot tell how far apart its steps are. Set `freq`.")
     seconds = stated.seconds if stated else gaps.min()
     if reading.zone and reading.utc is None and seconds <= HOUR:
@@ -55,25 +56,24 @@ def fit_times(
             f"it has a time that never occurred in {reading.zone}, where the clocks went forward. "
             "Leave out `timezone` if the stamps ignore daylight saving."
         )
-    for slack in (0, JITTER) if stated else (0,):
-        for clock, on_wall_clock in _clocks(reading, seconds):
-            distinct = np.unique(clock)
-            for step in anchored(stated, distinct) if stated else candidates(distinct, sparse):
-                first = _first(step, distinct, slack)
-                positions = locate(step, first, clock, slack)
-                if positions is not None and (stated or sparse or _is_regular(positions)):
-                    return _fitted(reading, step, first, positions, on_wall_clock, bool(slack))
-    if stated:
-        raise _uneven(stamps, reading.instants, "They do not follow `freq`. Correct it, or resample them to it.")
-    raise _uneven(stamps, reading.instants, "Set `freq` if steps are merely missing, or resample them to even steps.")
+    clocks = list(_clocks(reading, seconds, stated))
+    if fit := _tightest(reading, clocks, stated, sparse):
+        return fit
+    if not stated:
+        advice = "Set `freq` if steps are merely missing or a little early or late. Else resample them to even steps."
+        raise _uneven(stamps, reading.instants, advice)
+    rounded = [(moved, wall) for clock, wall in clocks if (moved := _rounded(clock, stated)) is not None]
+    if fit := _tightest(reading, rounded, stated, sparse):
+        fit.notices.append(Notice("stamps_rounded", "Stamps that lay close to the grid of `freq` were moved onto it."))
+        return fit
+    raise _uneven(stamps, reading.instants, "They do not follow `freq`. Correct it, or resample them to it.")
 
 
-def locate(step: Step, first: np.datetime64, stamps: Stamps, slack: float = 0) -> Ints | None:
-    """Each stamp's position on the grid from `first`, or None if one is off it by more than `slack` steps."""
+def locate(step: Step, first: np.datetime64, stamps: Stamps) -> Ints | None:
+    """Each stamp's position on the grid from `first`, or None if one is off it."""
     if step.micros:
-        micros = (stamps - first).astype(np.int64)
-        positions: Ints = (micros + step.micros // 2) // step.micros
-        return positions if np.abs(micros - positions * step.micros).max() <= slack * step.micros else None
+        positions, rest = np.divmod((stamps - first).astype(np.int64), step.micros)
+        return None if rest.any() else positions
     grid = grid_through(step, first, stamps.max())
     positions = np.searchsorted(grid, stamps)
     return positions if (grid[positions] == stamps).all() else None
@@ -83,43 +83,99 @@ def grid_through(step: Step, first: np.datetime64, last: np.datetime64) -> Stamp
     """A grid that runs past `last`."""
     steps = float((last - first) / np.timedelta64(1, "s")) / step.seconds
     check_size(steps)
-    count = int(max(steps, 0) * 1.01) + 8
+    count = int(max(steps, 0) * 1.001) + 2
     while (grid := step.stamps(first, 0, count))[-1] <= last:
-        count *= 2
+        count += count // 8 + 2
     return grid
 
 
 def check_size(steps: float) -> None:
     if steps > MOST_STEPS:
         raise TooLarge(
-            f"its times span {steps:,.0f} steps, and the limit is {MOST_STEPS:,} a series. "
+            f"its times span {np.round(steps):,.12g} steps, and the limit is {MOST_STEPS:,} a series. "
             "Check the first and last times, and `freq`."
         )
 
 
-def _clocks(reading: Reading, seconds: float) -> Iterator[tuple[Stamps, bool]]:
-    """Hours are real hours and days are calendar days, unless only the other clock fits."""
-    clocks = [(reading.wall, True)]
-    if reading.utc is not None:
-        clocks.insert(int(seconds >= DAY - HOUR), (reading.utc, False))
-    distinct = len(np.unique(reading.instants))
+def _number_step(distinct: Floats, sparse: bool) -> float:
+    gaps, span = np.diff(distinct), float(distinct[-1] - distinct[0])
+    if not span:
+        return 1.0
+    check_size(span / float(gaps.min()))
+    if sparse and span < 2**53 and not (gaps % 1).any():
+        return float(np.gcd.reduce(gaps.astype(np.int64)))
+    steps = float(np.round(gaps / gaps.min()).sum())
+    # The shortest decimal that is as good: 0.1, though the floats near 1.7e9 are not quite that far apart.
+    error = 2 * float(np.spacing(np.abs(distinct).max()))
+    decimals = (float(f"{span / steps:.{digits}g}") for digits in range(1, 17))
+    return next((step for step in decimals if abs(step * steps - span) <= min(error, step / 100)), span / steps)
+
+
+def _clocks(reading: Reading, seconds: float, stated: Step | None) -> Iterator[Clock]:
+    """The likeliest first. It decides the future of a history that no change of the clocks has yet put to the test."""
+    wall, utc = reading.wall, reading.utc
+    if utc is None:
+        yield wall, True
+        return
+    if seconds >= DAY - HOUR:  # days are calendar days, unless they are plainly UTC's
+        prefers_wall = reading.is_naive or _at_midnight(wall) or not _at_midnight(utc)
+    else:  # hours are real hours, unless they are local times of day, such as shifts or opening hours
+        prefers_wall = (reading.is_naive and seconds > HOUR) or bool(stated and stated.alias)
+    clocks = [(wall, True), (utc, False)] if prefers_wall else [(utc, False), (wall, True)]
+
+    # A stamp whose hour was skipped, as midnight is in Santiago, shows that much later on the wall.
+    order = np.argsort(utc)
+    offsets = (wall - utc)[order]
+    if (skips := np.diff(offsets, prepend=offsets[:1]).clip(min=np.timedelta64(0, "us"))).any():
+        clocks.append((wall - skips[np.argsort(order)], True))
+    distinct = len(np.unique(utc))
     yield from (clock for clock in clocks if len(np.unique(clock[0])) == distinct)
 
 
-def _first(step: Step, distinct: Stamps, slack: float) -> np.datetime64:
-    """Where the grid starts. Jittered stamps are taken to aim at round times, if the first is near one."""
-    first: np.datetime64 = distinct[0]
-    if slack and step.micros:
-        unit = min(step.micros, DAY * 10**6)
-        late = (int(first.astype(int)) + unit // 2) % unit - unit // 2
-        if abs(late) <= slack * unit:
-            return first - np.timedelta64(late, "us")
-    return first
+def _at_midnight(stamps: Stamps) -> bool:
+    return bool((stamps == stamps.astype("M8[D]")).all())
 
 
-def _fitted(
-    reading: Reading, step: Step, first: np.datetime64, positions: Ints, on_wall_clock: bool, moved: bool
-) -> Fit:
+def _tightest(reading: Reading, clocks: list[Clock], stated: Step | None, sparse: bool) -> Fit | None:
+    """Of each clock's likeliest grid, the one with the fewest steps. On the wrong clock, only a finer one fits."""
+    best: tuple[Step, np.datetime64, Ints, bool] | None = None
+    for clock, on_wall_clock in clocks:
+        distinct = np.unique(clock)
+        for step in anchored(stated, distinct) if stated else candidates(distinct, sparse):
+            if best and step.seconds <= best[0].seconds:
+                continue
+            positions = locate(step, distinct[0], clock)
+            if positions is not None and (stated or sparse or _is_regular(positions)):
+                best = step, distinct[0], positions, on_wall_clock
+                if positions.max() < len(distinct):
+                    return _fitted(reading, *best)
+                break
+    return _fitted(reading, *best) if best else None
+
+
+def _rounded(stamps: Stamps, step: Step) -> Stamps | None:
+    """The times that stamps a little early or late were aiming at, or None if they are too scattered."""
+    if step.months:
+        dates, months = stamps.astype("M8[D]"), stamps.astype("M8[M]")
+        for edges in (months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1):
+            if (edges != dates).any() and np.abs(edges - dates).max() <= NEAR_MONTH_EDGE:
+                stamps = stamps + (edges - dates)
+                break
+    unit = step.micros or (HOUR if step.seconds < DAY else DAY) * 10**6
+    micros = stamps.astype(np.int64)
+    first = int(micros.min())
+    late = (micros - first + unit // 2) % unit - unit // 2  # against the grid through the first stamp
+    earliest, latest = int(late.min()), int(late.max())
+    # The roundest time near their middle. A logger that is always late still aims at the full hour.
+    middle, near = (earliest + latest) // 2, max(1.5 * (latest - earliest), unit / 100)
+    for size in (min(unit, DAY * 10**6), HOUR * 10**6, 15 * 60 * 10**6, 60 * 10**6, 10**6, 10**3, 1):
+        aim = (first + middle + size // 2) // size * size - first
+        if abs(aim - middle) <= near and max(latest - aim, aim - earliest) <= JITTER * unit:
+            return (micros - late + aim).astype("M8[us]")
+    return None
+
+
+def _fitted(reading: Reading, step: Step, first: np.datetime64, positions: Ints, on_wall_clock: bool) -> Fit:
     check_size(int(positions.max()) + 1)
     zone, notices = reading.zone, []
     if reading.offset_changes:
@@ -130,8 +186,6 @@ def _fitted(
                 "offset_changes", f"The UTC offset changes, and the reply {given}. Set `timezone` to follow the clocks."
             )
         )
-    if moved:
-        notices.append(Notice("stamps_rounded", "Stamps within a tenth of a step of the grid were moved onto it."))
     is_dated = reading.form == "date" and on_wall_clock and not step.micros % (DAY * 10**6) and step.seconds >= DAY
     form = "iso" if reading.form == "date" and not is_dated else reading.form
     return Fit(TimeAxis(int(first.astype(np.int64)), step, zone, on_wall_clock, form), positions, notices)

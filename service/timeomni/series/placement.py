@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -10,11 +11,11 @@ from msgspec.structs import replace
 
 from timeomni.arrays import Ints
 from timeomni.errors import InvalidInput, TooLarge
-from timeomni.series.axis import Axis, NumberAxis, TimeAxis
-from timeomni.series.fitting import Fit, check_size, fit_numbers, fit_times, grid_through, locate
+from timeomni.series.axis import Axis, Form, NumberAxis, TimeAxis
+from timeomni.series.fitting import ROUNDING, Fit, check_size, fit_numbers, fit_times, grid_through, locate
 from timeomni.series.series import MOST_STEPS, Notice, Series
 from timeomni.series.stamps import LATEST, Stamp, read_stamps
-from timeomni.series.step import Step
+from timeomni.series.step import HOUR, Step
 
 
 @dataclass
@@ -27,13 +28,18 @@ class Placer:
     end: Stamp | None = None
     absent: Literal["missing", "zero"] = "missing"
     duplicates: Literal["error", "last"] = "error"
+    _number_step: float | None = field(default=None, init=False)
     _latest: tuple[Sequence[Stamp], Fit] | None = field(default=None, init=False)
 
     def agree_on_step(self, every_stamp: Sequence[Stamp]) -> None:
         """Infer one step from all series together. A product that rarely sells cannot tell its own."""
         with suppress(InvalidInput, TooLarge):  # then each series is judged on its own
-            if every_stamp and isinstance(axis := self._fit(every_stamp).axis, TimeAxis):
-                self.step, self._latest = axis.step, None
+            axis = self._fit(every_stamp).axis if every_stamp else None
+            if isinstance(axis, TimeAxis):
+                self.step = axis.step
+            elif axis:
+                self._number_step = axis.step
+        self._latest = None
 
     def place(self, series: Series, timestamps: Sequence[Stamp] | None, start: Stamp | None) -> None:
         """Give the series its axis, and spread its values over it."""
@@ -45,29 +51,32 @@ class Placer:
                     f"it has {len(series.values):,} values and {len(timestamps):,} timestamps. Send as many of each."
                 )
             fit = self._fit(timestamps)
-            self._spread(series, timestamps, fit.positions)
             series.axis, series.notices = fit.axis, [*fit.notices, *series.notices]
+            self._spread(series, timestamps, fit.positions)
         elif start is not None:
             series.axis = self._fit([start]).axis
         step = series.axis.step if isinstance(series.axis, TimeAxis) else self.step
         series.calendar = step.calendar if step else ()
         if self.end is not None:
             self._end(series, self.end)
+        check_reach(series, 0)
 
     def align(self, group: Sequence[Series], most_points: int) -> int:
         """Pad the series of a multivariate request to one axis, and return its length."""
-        dated = [series for series in group if series.axis]
-        if len(dated) == len(group):
-            earliest = min(dated, key=lambda series: series.axis.first if series.axis else 0)
-            leads = [_steps_between(earliest, series) for series in group]
+        if all(series.axis for series in group):
+            longest = max(group, key=lambda series: len(series.values))  # its step is the best attested
+            axes, leads = _on_one_grid(longest, group)
             steps = max(lead + len(series.values) for lead, series in zip(leads, group, strict=True))
             if steps > min(MOST_STEPS, most_points // len(group)):
                 raise TooLarge(
                     f"On one axis, each series would span {steps:,} steps, which is past the limits. Check their times."
                 )
-            for lead, series in zip(leads, group, strict=True):
-                series.reframe(lead, steps, self._filler)
-                series.axis = earliest.axis
+            for axis, lead, series in zip(axes, leads, group, strict=True):
+                if added := steps - len(series.values):
+                    message = f"Steps that only other series have were added as {self.absent}: {added:,}."
+                    series.notices.append(Notice("padded_to_group", message))
+                    series.reframe(lead, steps, self._filler)
+                series.axis, series.calendar = axis, longest.calendar
         for series in group:
             if len(series.values) != len(group[0].values):
                 raise InvalidInput(
@@ -86,7 +95,7 @@ class Placer:
             if self.time_unit or str in map(type, stamps):
                 self._latest = stamps, fit_times(stamps, self.step, self.timezone, self.time_unit, sparse)
             else:
-                self._latest = stamps, fit_numbers(stamps, sparse)
+                self._latest = stamps, fit_numbers(stamps, sparse, self._number_step)
         return self._latest[1]
 
     def _spread(self, series: Series, stamps: Sequence[Stamp], positions: Ints) -> None:
@@ -94,9 +103,10 @@ class Placer:
         if repeats := int((counts - 1).clip(min=0).sum()):
             repeated = stamps[int(np.argmax(counts[positions] > 1))]
             if self.duplicates == "error":
+                is_naive = isinstance(axis := series.axis, TimeAxis) and not axis.zone and axis.step.seconds <= HOUR
                 raise InvalidInput(
-                    f'the stamp {repeated} is repeated. Remove one, or set `duplicates` to "last". '
-                    "If the clocks went back then, set `timezone`."
+                    f'the stamp {repeated} is repeated. Remove one, or set `duplicates` to "last".'
+                    + " If the clocks went back then, set `timezone`." * is_naive
                 )
             series.notices.append(
                 Notice(
@@ -139,6 +149,8 @@ class Placer:
         if not isinstance(end, str) and not self.time_unit:
             raise InvalidInput("its times are dates, and `end` is a number. Send `end` as a date.")
         reading = read_stamps([end], axis.zone, self.time_unit)
+        if reading.utc is None and not axis.on_wall_clock:
+            raise InvalidInput(f"`end`, {end}, never occurred in {axis.zone}, where the clocks went forward. Move it.")
         last = (reading.wall if axis.on_wall_clock else reading.instants)[0]
         return int(np.searchsorted(grid_through(axis.step, np.datetime64(axis.first, "us"), last), last, "right"))
 
@@ -147,23 +159,48 @@ def check_reach(series: Series, horizon: int) -> None:
     """ISO 8601 has four digits for the year."""
     axis = series.axis
     if isinstance(axis, TimeAxis):
-        last = axis.first + (len(series.values) + horizon) * axis.step.seconds * 1e6
+        last = axis.first + (len(series.values) - 1 + horizon) * axis.step.seconds * 1e6
         if last > LATEST.astype(int):
             raise InvalidInput("its last step would lie beyond the year 9998. Check `freq` and `horizon`.")
 
 
-def _steps_between(earliest: Series, series: Series) -> int:
-    base, axis = earliest.axis, series.axis
-    if isinstance(base, NumberAxis) and isinstance(axis, NumberAxis) and base.step == axis.step:
-        steps = (axis.first - base.first) / base.step
-        if abs(steps - round(steps)) < 1e-3:
-            return round(steps)
-    elif isinstance(base, TimeAxis) and isinstance(axis, TimeAxis):
-        same_clock = replace(axis, first=base.first, form=base.form, zone=axis.zone and base.zone) == base
-        firsts = np.array([base.first, axis.first], "M8[us]")
-        if same_clock and (positions := locate(base.step, firsts[0], firsts)) is not None:
-            return int(positions[1])
-    raise InvalidInput(
-        f"{series.name} and {earliest.name} are on different time grids. "
-        "With `multivariate`, resample them to one, or set `freq`."
-    )
+def _on_one_grid(model: Series, group: Sequence[Series]) -> tuple[list[Axis], list[int]]:
+    """Each series' axis on the grid of `model`, from the earliest time of all, and the steps before its first value."""
+    base, axes = model.axis, [series.axis for series in group]
+    if isinstance(base, TimeAxis):
+        dated = [axis for axis in axes if isinstance(axis, TimeAxis)]
+        first = min(int(axis.on_clock(base.on_wall_clock, 0, 1).astype(np.int64)[0]) for axis in set(dated))
+        base = replace(base, first=first)
+        shared: list[Axis] = [replace(base, zone=axis.zone, form=_finer(axis.form, base.form)) for axis in dated]
+    else:
+        assert base
+        base = replace(base, first=min(axis.first for axis in axes if isinstance(axis, NumberAxis)))
+        shared = [base] * len(group)
+    lead_of = cache(partial(_lead, base))  # the series of a panel mostly share their stamps
+    leads = []
+    for series in group:
+        if (lead := lead_of(series.axis, len(series.values))) is None:
+            other = model if series is not model else next(other for other in group if other.axis != model.axis)
+            raise InvalidInput(
+                f"{series.name} and {other.name} are on different time grids. "
+                "With `multivariate`, resample them to one, or set `freq`."
+            )
+        leads.append(lead)
+    return shared, leads
+
+
+def _finer(own: Form, shared: Form) -> Form:
+    return "iso" if own == "date" and shared != "date" else own
+
+
+def _lead(base: Axis, axis: Axis | None, length: int) -> int | None:
+    """Where an axis begins on the base's grid, or None unless all its steps are consecutive ones of that grid."""
+    if isinstance(base, NumberAxis) and isinstance(axis, NumberAxis):
+        ends = (axis.first + np.array([0, length - 1]) * axis.step - base.first) / base.step
+        lead = round(min(float(ends[0]), 1e15))
+        return lead if np.abs(ends - [lead, lead + length - 1]).max() <= ROUNDING else None
+    if isinstance(base, TimeAxis) and isinstance(axis, TimeAxis) and (axis.zone or base.on_wall_clock):
+        positions = locate(base.step, np.datetime64(base.first, "us"), axis.on_clock(base.on_wall_clock, 0, length))
+        if positions is not None and (np.diff(positions) == 1).all():
+            return int(positions[0])
+    return None

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from timeomni.arrays import Floats
 from timeomni.errors import InvalidInput
 from timeomni.series.axis import MICROS_IN, Form, offset_text
-from timeomni.series.step import Stamps
+from timeomni.series.step import HOUR, Stamps
 
 Stamp = str | float
 EARLIEST, LATEST = np.datetime64("1000-01-01", "us"), np.datetime64("9999-01-01", "us")
+_TEXTS_AT_ONCE = 50_000  # their parts take several times their room
 _ISO = re.compile(r"^ *(\d{4}[\d/-]*)([T ][\d:.]+)? ?(Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)? *$", re.MULTILINE)
 
 
@@ -23,6 +25,7 @@ class Reading:
     zone: str | None
     form: Form
     offset_changes: bool = False  # with no named zone to explain it
+    is_naive: bool = False  # sent without offsets
 
     @property
     def instants(self) -> Stamps:
@@ -45,9 +48,27 @@ def read_stamps(stamps: Sequence[Stamp], timezone: str | None, time_unit: str | 
 
 
 def _read_texts(texts: list[str], timezone: str | None) -> Reading:
+    batches = [_parse(texts[start : start + _TEXTS_AT_ONCE]) for start in range(0, len(texts), _TEXTS_AT_ONCE)]
+    walls, offsets, have_times = zip(*batches, strict=True)
+    stamps, minutes = np.concatenate(walls), np.concatenate(offsets)
+    form: Form = "iso" if any(have_times) else "date"
+    if (naive := np.isnan(minutes)).all():
+        return Reading(stamps, _localise(stamps, timezone) if timezone else None, timezone, form, is_naive=True)
+    if naive.any():
+        raise InvalidInput(
+            f"{texts[naive.argmax()]!r} has no UTC offset, and other stamps have one. Give all or none an offset."
+        )
+    utc = stamps - minutes.astype(int).astype("m8[m]")
+    if timezone:
+        return Reading(_to_wall(utc, timezone), utc, timezone, "iso")
+    return Reading(stamps, utc, offset_text(int(minutes[utc.argmax()])), form, bool(np.ptp(minutes)))
+
+
+def _parse(texts: list[str]) -> tuple[Stamps, Floats, bool]:
+    """Wall times, UTC offsets in minutes (NaN for none), and whether any has a time of day."""
     joined = "\n".join(texts)
     parts = _ISO.findall(joined)
-    wall = pd.to_datetime([date + time for date, time, _ in parts], format="ISO8601", errors="coerce")
+    wall = pd.to_datetime([date + time for date, time, _ in parts], format="ISO8601", errors="coerce", cache=False)
     stamps = wall.as_unit("us").to_numpy()
     in_range = (stamps >= EARLIEST) & (stamps < LATEST)
     if not len(parts) == len(texts) == joined.count("\n") + 1 or not in_range.all():
@@ -55,22 +76,11 @@ def _read_texts(texts: list[str], timezone: str | None) -> Reading:
         bad = next(unread, None)
         raise InvalidInput(
             f"{(texts[in_range.argmin()] if bad is None else bad)[:60]!r} is not an ISO 8601 time in the years 1000 to "
-            "9998. Write it as 2026-03-01, 2026-03-01T14:30:00 or 2026-03-01T14:30:00+01:00."
+            "9998. Write it as 2026-03-01, 2026-03-01T14:30:00 or 2026-03-01T14:30:00+01:00, or send plain numbers."
         )
-    form: Form = "iso" if any(time for _, time, _ in parts) else "date"
-    suffixes = [suffix for *_, suffix in parts]
-    if not any(suffixes):
-        return Reading(stamps, _localise(stamps, timezone) if timezone else None, timezone, form)
-    if not all(suffixes):
-        raise InvalidInput(
-            f"{texts[suffixes.index('')]!r} has no UTC offset, and other stamps have one. Give all or none an offset."
-        )
-    minutes_of = {suffix: _minutes(suffix) for suffix in set(suffixes)}
-    minutes = np.array([minutes_of[suffix] for suffix in suffixes])
-    utc = stamps - minutes.astype("m8[m]")
-    if timezone:
-        return Reading(_to_wall(utc, timezone), utc, timezone, form)
-    return Reading(stamps, utc, offset_text(int(minutes[utc.argmax()])), form, bool(np.ptp(minutes)))
+    suffixes = [suffix for _, _, suffix in parts]
+    minutes_of = {suffix: _minutes(suffix) if suffix else np.nan for suffix in set(suffixes)}
+    return stamps, np.array([minutes_of[suffix] for suffix in suffixes], float), any(time for _, time, _ in parts)
 
 
 def _minutes(suffix: str) -> int:
@@ -83,8 +93,12 @@ def _to_wall(utc: Stamps, zone: str) -> Stamps:
 
 
 def _localise(wall: Stamps, zone: str) -> Stamps | None:
-    """When the clocks go back, the earlier of two equal stamps is summer time."""
-    index = pd.DatetimeIndex(wall)
-    is_summer = ~index.duplicated("first" if wall[0] <= wall[-1] else "last")
-    zoned = index.tz_localize(zone, ambiguous=is_summer, nonexistent="NaT")
+    """When the clocks go back, an hour comes twice, and only the order of the stamps tells which one is meant."""
+    order = slice(None, None, 1 if wall[0] <= wall[-1] else -1)
+    index, ticks = pd.DatetimeIndex(wall), wall[order].astype(np.int64)
+    is_first_pass = ~index[order].duplicated()
+    behind = np.maximum.accumulate(ticks) - ticks
+    if behind.max() < HOUR * 10**6:  # in order but for that hour, so a stamp that steps back is in its second pass
+        is_first_pass &= behind == 0
+    zoned = index.tz_localize(zone, ambiguous=is_first_pass[order], nonexistent="NaT")
     return None if zoned.hasnans else zoned.tz_convert(None).to_numpy()

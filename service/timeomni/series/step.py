@@ -17,10 +17,24 @@ Stamps = NDArray[np.datetime64]  # in microseconds
 
 HOUR, DAY, WEEK, YEAR = 3600, 86_400, 604_800, 31_557_600  # seconds
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+LONGEST_CYCLE = 100_000  # steps; folding a series takes room for a whole cycle
+WORKING_WEEK = (0, 1, 2, 3, 4)
 _OLD_SPELLINGS = {
-    **{"H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "BH": "bh", "d": "D", "w": "W", "b": "B"},
+    **{
+        "H": "h",
+        "T": "min",
+        "S": "s",
+        "L": "ms",
+        "U": "us",
+        "BH": "bh",
+        "CBH": "bh",
+        "C": "B",
+        "d": "D",
+        "w": "W",
+        "b": "B",
+    },
     **{"M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS", "SM": "SME"},
-    **{"BM": "BME", "BQ": "BQE", "BY": "BYE", "BA": "BYE", "BAS": "BYS"},
+    **{"BM": "BME", "BQ": "BQE", "BY": "BYE", "BA": "BYE", "BAS": "BYS", "CBM": "BME"},
 }
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
 
@@ -52,7 +66,7 @@ class Step(Struct, frozen=True):
         elif self.weekdays:
             dates = np.busday_offset(date, positions, "forward", [day in self.weekdays for day in range(7)])
         else:
-            return _offset_grid(self.alias, first, stop)[start:]
+            return _offset_grid(self.alias, first, start, stop)
         stamps: Stamps = dates + (first - date)
         return stamps
 
@@ -64,7 +78,7 @@ class Step(Struct, frozen=True):
         spans = [HOUR] if self.seconds <= 60 else []
         spans += [DAY, WEEK] if self.seconds < DAY else [WEEK, YEAR]
         whole = [span / self.seconds for span in spans if span == YEAR or span % self.seconds < 1e-6]
-        return tuple(int(steps + 0.3) for steps in whole if steps >= 1.9)
+        return tuple(int(steps + 0.3) for steps in whole if 1.9 <= steps <= LONGEST_CYCLE)
 
 
 @lru_cache(maxsize=256)
@@ -78,9 +92,9 @@ def parse_freq(freq: str) -> Step:
         elif isinstance(offset, offsets.Week):
             step = Step(micros=offset.n * WEEK * 10**6)
         elif isinstance(offset, offsets.Tick | offsets.Day):
-            step = Step(micros=offset.nanos // 1000)
+            step = Step(micros=0 if offset.nanos % 1000 else offset.nanos // 1000)
         else:
-            step = Step(weekdays=(0, 1, 2, 3, 4)) if offset.freqstr == "B" else Step(alias=offset.freqstr)
+            step = Step(weekdays=WORKING_WEEK) if offset.freqstr == "B" else Step(alias=offset.freqstr)
         if offset.n > 0 and step != Step() and step.seconds <= 100 * YEAR:
             return step
     except (ValueError, OverflowError, TypeError, NotImplementedError):
@@ -106,24 +120,28 @@ def anchored(step: Step, stamps: Stamps) -> Iterator[Step]:
 def candidates(stamps: Stamps, sparse: bool) -> Iterator[Step]:
     """The steps that two or more sorted, distinct stamps could follow, the likeliest first."""
     gaps = np.diff(stamps).astype(np.int64)
-    smallest, day = int(gaps.min()), DAY * 10**6
-    if smallest >= 26 * day and (months := int(np.diff(stamps.astype("M8[M]")).astype(int).min())):
-        yield from anchored(Step(months=months), stamps)
-    if smallest == day and gaps.max() > day:
-        dates = stamps.astype("M8[D]").astype(np.int64)
-        present = tuple(np.unique((dates + 3) % 7).tolist())  # 1970 began on a Thursday
-        weeks = (dates[-1] - dates[0] + 1) / 7
-        # Days that never occur are days off, unless the stamps are too few or too sparse to tell.
-        if len(present) < 7 and weeks > 1.5 and len(dates) >= 0.7 * weeks * len(present):
-            yield Step(weekdays=present)
-        elif max(present) < 5 and np.isin(gaps, (day, 3 * day)).all():
-            yield Step(weekdays=(0, 1, 2, 3, 4))
+    smallest, common, day = int(gaps.min()), int(np.gcd.reduce(gaps)), DAY * 10**6
+    if smallest >= 26 * day and (months := np.diff(stamps.astype("M8[M]")).astype(int)).all():
+        yield from anchored(Step(months=int(np.gcd.reduce(months))), stamps)
+    if common == day and gaps.max() > day and (weekdays := _working_days(stamps)):
+        yield Step(weekdays=weekdays)
+    if 13 * day <= smallest <= 17 * day and common == day:
+        yield from (Step(alias=alias) for alias in ("SMS", "SMS-16", "SME"))
     if sparse and gaps.max() > smallest:
-        common = int(np.gcd.reduce(gaps))
         yield Step(micros=day if common % day == 0 and common % (7 * day) else common)
     yield Step(micros=smallest)
-    if 13 * day <= smallest <= 17 * day:
-        yield from (Step(alias=alias) for alias in ("SMS", "SMS-16", "SME"))
+
+
+def _working_days(stamps: Stamps) -> tuple[int, ...]:
+    """Empty unless there are days off: weekdays that never occur, though they came round twice. A weekend need not."""
+    dates = stamps.astype("M8[D]").astype(np.int64) + 3  # 1970 began on a Thursday
+    seen = np.bincount(dates % 7, minlength=7)
+    came_round = (dates[-1] - np.arange(7)) // 7 - (dates[0] - 1 - np.arange(7)) // 7
+    off = (seen == 0) & (came_round >= 2)
+    if not seen[5:].any() and came_round[5:].all():
+        off[5:] = True
+    is_dense = len(dates) >= 0.7 * came_round[~off].sum()  # else a weekday may be absent by chance
+    return tuple(np.flatnonzero(~off).tolist()) if off.any() and is_dense else ()
 
 
 @lru_cache(maxsize=64)
@@ -133,5 +151,9 @@ def _average_seconds(alias: str) -> float:
 
 
 @lru_cache(maxsize=8)
-def _offset_grid(alias: str, first: np.datetime64, count: int) -> Stamps:
-    return pd.date_range(pd.Timestamp(first), periods=count, freq=alias, unit="us").to_numpy()
+def _offset_grid(alias: str, first: np.datetime64, start: int, stop: int) -> Stamps:
+    try:
+        begin = pd.Timestamp(first) + start * to_offset(alias) if start else pd.Timestamp(first)
+        return pd.date_range(begin, periods=stop - start, freq=alias, unit="us").to_numpy()
+    except (ValueError, OverflowError, NotImplementedError):
+        raise InvalidInput(f"its steps of {alias} run past the last date that pandas knows. Check its times.") from None
