@@ -13,12 +13,15 @@ from timeomni.models.mini.canvas import TILE, Canvas
 from timeomni.models.mini.companions import companions_of
 from timeomni.models.mini.drafts import Sketch, crop, sketch
 from timeomni.models.mini.painter import Targets, steering_shapes
-from timeomni.models.mini.thumbnail import thumbnail
-from timeomni.models.mini.vocabulary import STEERED, statements
+from timeomni.models.mini.questions import PROMPTS, crops, token_for
+from timeomni.models.mini.thumbnail import CHANNELS, STRIPS, thumbnail
+from timeomni.models.mini.vocabulary import IDS, STEERED, statements
 from timeomni.training.parts import chance, log_uniform
+from timeomni.training.questions import draw_question
 from timeomni.training.samples import Sample, Source, draw_sample
 
 STEERED_SHARE = 0.08
+QUESTIONS, LONGEST_ASKED = 6, 1300  # for each batch; steps
 
 
 class Shape(NamedTuple):
@@ -37,6 +40,8 @@ class Batch(NamedTuple):
     steering: Tensor  # (bands, STEERED)
     targets: Targets
     truth: Tensor  # (bands, targets)
+    crops: Tensor  # thumbnails, one for each question
+    questions: Tensor  # (questions, 2): the question's token and its rule-derived answer's
 
 
 def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) -> Batch:
@@ -57,14 +62,8 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
         wanted = canvas.steps - 1 - np.flatnonzero(sample.wanted[band, ::-1][:TILE])
         change = median(truth[row, wanted] - drawn.anchor[row, wanted])
         labels.append(statements(measure(sample.seen[band], sample.cycles[band].periods), change))
-        steps_scored.append(
-            wanted[
-                (
-                    np.linspace(0, len(wanted), shape.targets, endpoint=False)
-                    + rng.random() * len(wanted) / shape.targets
-                ).astype(int)
-            ]
-        )
+        evenly = (np.arange(shape.targets) + rng.random()) / shape.targets
+        steps_scored.append(wanted[(evenly * len(wanted)).astype(int)])
         if sample.horizon and chance(rng, STEERED_SHARE):
             steering[row] = (
                 rng.uniform(*zip(*STEERED.values(), strict=True)) * (rng.random(3) < 0.5) * log_uniform(rng, 0.1, 1)
@@ -75,7 +74,10 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
     progress = torch.from_numpy(1 - (canvas.steps - 1 - at[1]) / horizons).float().clamp(min=0)
     stated = torch.from_numpy(steering[at[0]]) * steering_shapes(progress, torch.from_numpy(drawn.nudges[at][:, 0]))
     cropped = max(canvas.steps - TILE, 0)
+    shown, questions = _questions(rng, rows)
     return Batch(
+        crops=shown,
+        questions=questions,
         sketch=Sketch(*map(torch.from_numpy, crop(drawn, cropped, canvas.steps))),
         thumbnails=torch.from_numpy(thumbnail(canvas)),
         statements=torch.tensor(labels),
@@ -83,3 +85,22 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
         targets=Targets(torch.from_numpy(at[0]), torch.from_numpy(at[1] - cropped), progress),
         truth=(torch.from_numpy(truth[at]) + stated.sum(1)).view(shape.bands, shape.targets),
     )
+
+
+def _questions(rng: Generator, rows: list[tuple[Sample, int]]) -> tuple[Tensor, Tensor]:
+    """Signal-level questions about the batch's own samples."""
+    shown, tokens = [], []
+    for sample, band in rows[:QUESTIONS]:
+        values, period = sample.seen[band], sample.cycles[band].period
+        if len(values) > LONGEST_ASKED or not (drawn := draw_question(rng, values, period, tuple(PROMPTS))):
+            continue
+        question, answer = drawn
+        asked = crops(values, question)
+        if question.kind == "anomaly":  # the cycles that are hard to judge are few, so they go first
+            asked.sort(key=lambda crop: -np.nanmax(np.abs(crop[1])) * rng.uniform(0.3, 1))
+        for part, pixels in asked[:4]:
+            shown.append(pixels)
+            tokens.append([IDS[PROMPTS[part.kind]], IDS[token_for(part, answer)]])
+    if not shown:
+        return torch.zeros(0, STRIPS, CHANNELS), torch.zeros(0, 2, dtype=torch.long)
+    return torch.from_numpy(thumbnail(Canvas(shown, np.tile([1, 2], (len(shown), 1))))), torch.tensor(tokens)

@@ -14,14 +14,16 @@ COT_DROPOUT = 0.15
 # Mostly the painter is told the reader's own outlook. Told the truth each time, it would trust a guess as a fact and
 # draw its intervals too narrow. Never told the truth, it would learn to ignore the outlook.
 TRUE_OUTLOOK = 0.12
-WEIGHTS = {"cot": 0.5, "quantile": 1.0, "flow": 0.2}
+WEIGHTS = {"cot": 0.5, "answers": 0.1, "quantile": 1.0, "flow": 0.2}
 
 
 def joint_loss(network: Network, batch: Batch, generator: torch.Generator, bfloat16: bool) -> dict[str, Tensor]:
     """The terms of `WEIGHTS`, and `error`: the mean log of each band's absolute error, for progress reports."""
     bands, device = len(batch.truth), batch.truth.device
     ids = F.pad(batch.statements[:, :-1], (1, 0), value=IDS[THINK])
-    logits = network.reader(network.reader.see(batch.thumbnails), ids)
+    ids = torch.cat([ids, batch.questions[:, :1].expand(-1, ids.shape[1])])
+    images = network.reader.see(torch.cat([batch.thumbnails, batch.crops]))
+    logits, answers = network.reader(images, ids).split([bands, len(batch.questions)])
 
     dice = torch.rand(bands, 2, generator=generator).to(device)
     told = batch.statements.clone()
@@ -38,6 +40,7 @@ def joint_loss(network: Network, batch: Batch, generator: torch.Generator, bfloa
     spread = spread + batch.steering.abs().sum(1) / 4
     return {
         "cot": F.cross_entropy(logits.flatten(0, 1), batch.statements.flatten()),
+        "answers": F.cross_entropy(answers[:, 0], batch.questions[:, 1], reduction="sum") / max(len(answers), 1),
         "quantile": (pinball.view(bands, -1).mean(1) / spread).mean(),
         "flow": network.painter.flow.loss(belief, truth, generator).mean(),
         "error": (misses.detach().abs().view(bands, -1).mean(1) + 0.01).log().mean(),

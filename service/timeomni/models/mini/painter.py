@@ -80,7 +80,10 @@ class Painter(nn.Module):
         log_errors, nudges = log_errors[targets.band], sketch.nudges[at]
         weights = (logits - self.trust * log_errors).softmax(-1)
         spreads = (shape[:, :2] + (weights * log_errors).sum(-1, keepdim=True) + 0.5).clamp(-7, 5).exp()
-        centre = (weights * sketch.drafts[at]).sum(-1) + (gates * nudges).sum(-1) / 2
+        # A season can dwarf the spread. Unbounded, the least noise in its gate would swamp a smooth series.
+        limit = 4 * spreads.detach().mean(-1, keepdim=True)
+        bounded = torch.cat([torch.tanh(nudges[:, :2] / limit) * limit, nudges[:, 2:]], -1)
+        centre = (weights * sketch.drafts[at]).sum(-1) + (gates * bounded).sum(-1) / 2
         centre = centre + shape[:, 2] * spreads.detach().mean(-1) / 2
         stated = thought.steering[targets.band] * steering_shapes(targets.progress, nudges[:, 0])
         centre = centre + (2 * obedience.sigmoid() * stated).sum(-1)
