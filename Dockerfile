@@ -47,6 +47,10 @@ COPY --from=slim-env /opt/venv /opt/venv
 CMD ["gateway", "--host", "0.0.0.0", "--port", "8000"]
 
 FROM runtime AS cuda
+# torch.compile builds the launchers of its kernels when the first image is painted.
+USER root
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists
+USER 10001
 # GKE mounts the driver at this path, and leaves it to the image to look there.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 COPY --from=cuda-env /opt/venv /opt/venv

@@ -1,6 +1,7 @@
 """The mix of calls, and the verdict on a run."""
 
 import itertools
+import logging
 import os
 import time
 from typing import NamedTuple
@@ -91,6 +92,7 @@ def add_objective(parser):
 
 @events.quitting.add_listener
 def judge(environment):
+    logging.getLogger("locust.stats_logger").disabled = True  # its own tables would follow, and bury the verdict
     stats, faults = environment.stats, []
     print(f"{'':16}{'calls':>8}{'failed':>8}{'per s':>8}{'p50 ms':>8}{'p95 ms':>8}{'p99 ms':>8}")
     for entry in [*(stats.get(kind.name, "POST") for kind in MIX), stats.total]:

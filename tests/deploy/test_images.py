@@ -1,17 +1,29 @@
 import json
 import re
+import signal
 import tomllib
+from pathlib import Path
 
+import httpx
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.bagel.tiny import write_tiny_checkpoint
 from tests.deploy.containers import Container, Host, manifests, pod_templates
-from tests.deploy.environments import ROOT, UV, assert_forecasts, lend_torch, run, without_torch
+from tests.deploy.environments import ROOT, UV, WEEK, assert_forecasts, lend_torch, run, without_torch
 from tests.deploy.images import replay, stage, stages
+from tests.processes import eventually
+from tests.vllm_server import CPU_VLLM, DEFAULT_ARGS, ENVIRONMENT, START_TIMEOUT_S
+from timeomni.models.bagel.config import HUB_REPO
+from timeomni.models.bagel.folder import DOWNLOAD_BYTES
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-NEEDS = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
+NEEDS = {
+    canonicalize_name(need.name)
+    for need in map(Requirement, PROJECT["dependencies"])
+    if not need.marker or need.marker.evaluate()
+}
 
 
 def installed(venv):
@@ -88,3 +100,48 @@ def test_the_vllm_image_gains_the_plugin_and_nothing_else(image):
     assert installed(image("vllm")) == {"timeomni"}
     script = "import importlib.metadata as m; print(m.entry_points(group='vllm.general_plugins')['timeomni'].load())"
     assert "function register" in run(image("vllm") / "bin/python", "-c", script)
+
+
+def cache_tiny_checkpoint(hub_home):
+    """As the Hub's client leaves a finished download."""
+    repository, revision = hub_home / f"hub/models--{HUB_REPO.replace('/', '--')}", "0" * 40
+    for folder in ("refs", "blobs"):
+        (repository / folder).mkdir(parents=True)
+    (repository / "refs/main").write_text(revision)
+    with (repository / "blobs/sparse").open("wb") as blob:  # takes no room, and spares the test 30 GB of free disk
+        blob.truncate(int(DOWNLOAD_BYTES))
+    return write_tiny_checkpoint(repository / "snapshots" / revision)
+
+
+@pytest.mark.vllm
+def test_the_gpu_profile_serves_the_checkpoint_through_vllm(image, containers_of, api_key, stack):
+    """With a tiny checkpoint on the CPU. The gateway and the cpu role run with no torch."""
+    if not CPU_VLLM.exists():
+        pytest.skip(f"{CPU_VLLM} is missing: run .ci/install-vllm")
+    containers = containers_of("compose", "gpu")
+    slim = image("slim") / "bin/timeomni"
+    host = Host(stack, containers, {"gateway": slim, "cpu": slim, "vllm": CPU_VLLM})
+    folder = cache_tiny_checkpoint(Path(host.local(containers["weights"].environment["HF_HOME"])))
+    # Given the model's name, it would ask for the memory that the real weights need.
+    containers["vl-diffusion"].environment |= {"TIMEOMNI_DEVICE": "cpu", "TIMEOMNI_MODEL": str(folder)}
+    stack.environment |= ENVIRONMENT | {"HF_HUB_OFFLINE": "1"}
+    stack.environment.pop("HF_HUB_CACHE", None)
+
+    assert host.start("weights").popen.wait() == 0, host.processes["weights"].log
+    on_a_cpu = [*DEFAULT_ARGS.split(), "--max-model-len=8192", '--hf-overrides={"allow_causal_images": true}']
+    vllm = host.start("vllm", *on_a_cpu, '--override-generation-config={"max_new_tokens": 8}')
+    try:
+        host.start_all("redis")
+        vllm.ready(*containers["vllm"].probes, timeout_s=START_TIMEOUT_S)
+        host.start_all("gateway", "cpu", "vl-reasoner", "vl-diffusion")
+        headers = {"Authorization": f"Bearer {api_key}", "Prefer": "respond-async"}
+        with httpx.Client(base_url=host.processes["gateway"].url, headers=headers, timeout=60) as api:
+            body = {"model": "timeomni-vl", "series": [{"values": WEEK * 6}], "horizon": 7, "steps": 1}
+            location = api.post("/v1/forecast", json=body | {"text_guidance": 1}).raise_for_status().headers["location"]
+            eventually(lambda: api.get(location).json()["status"] not in ("queued", "running"), timeout_s=600)
+            job = api.get(location).json()
+    finally:
+        vllm.stop(signal.SIGTERM)  # which ends its engine's process too
+    assert job["status"] == "succeeded", job
+    (forecast,) = job["result"]["series"]
+    assert len(forecast["values"]) == 7 and forecast["rationale"]["chain_of_thought"]

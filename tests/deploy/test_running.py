@@ -28,6 +28,15 @@ def test_every_setting_in_a_deployment_exists(platform, containers_of):
     assert ours and ours <= set(Settings.model_fields)
 
 
+def test_compose_and_kubernetes_run_the_same_commands_and_settings(containers_of):
+    """So whatever is shown of either holds for both. Only under Compose does vLLM share its card."""
+    compose, pods = containers_of("compose", "gpu"), containers_of("kubernetes", "gpu")
+    pods["vllm"].command += ["--gpu-memory-utilization", "0.3"]
+    for name, pod in pods.items():
+        pod.environment.pop("REDIS_PASSWORD", None)
+        assert (pod.command, pod.environment) == (compose[name].command, compose[name].environment), name
+
+
 def test_each_alert_fires_on_its_fault_and_not_on_a_healthy_service(tmp_path):
     rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["spec"]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
@@ -93,7 +102,7 @@ def test_the_compose_file_serves_a_forecast_to_a_caller_with_the_key(host, api_k
 @pytest.mark.slow
 def test_redis_needs_its_password_and_keeps_what_it_is_given(host, secrets):
     with pytest.raises(redis.AuthenticationError):
-        redis.Redis("127.0.0.1", host.ports["redis"]).ping()
+        redis.Redis.from_url(f"redis://127.0.0.1:{host.ports['redis']}").ping()
     config = redis.Redis("127.0.0.1", host.ports["redis"], password=secrets["REDIS_PASSWORD"]).config_get("*")
     assert (config["appendonly"], config["appendfsync"], config["maxmemory-policy"]) == (
         "yes",
