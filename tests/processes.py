@@ -48,12 +48,12 @@ class Process:
             self.popen = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
         return self
 
-    def ready(self, path="/readyz"):
+    def ready(self, path="/readyz", timeout_s=90):
         def answers():
             assert self.popen.poll() is None, self.log
             return httpx.get(self.url + path, verify=False).is_success
 
-        eventually(answers)
+        eventually(answers, timeout_s)
         return self
 
     def stop(self, how=signal.SIGKILL):

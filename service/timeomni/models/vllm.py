@@ -29,7 +29,8 @@ class Vllm:
 
     def check(self) -> None:
         try:
-            served = [model["id"] for model in self._call("GET", "/v1/models", timeout=3)["data"]]
+            self._call("GET", "/health", timeout=3)  # the list of models outlives a dead engine
+            served = [model["id"] for model in self._call("GET", "/v1/models", timeout=3).json()["data"]]
         except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
             raise Unavailable("The server at TIMEOMNI_VLLM_URL does not list its models as vLLM does.") from error
         if self._name not in served:
@@ -45,12 +46,12 @@ class Vllm:
             for path, body in requests
         ]
         try:
-            return [call.result() for call in calls]
+            return [call.result().json() for call in calls]
         finally:
             for call in calls:
                 call.cancel()
 
-    def _call(self, method: str, path: str, **arguments: Any) -> Any:
+    def _call(self, method: str, path: str, **arguments: Any) -> httpx.Response:
         try:
             reply = self._http.request(method, path, **arguments)
         except (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError) as error:
@@ -61,4 +62,4 @@ class Vllm:
             raise VllmBroke("vLLM answered 500.")
         if reply.status_code in (401, 403, 404, 429) or reply.is_server_error:
             raise Unavailable(f"vLLM answered {reply.status_code}.")
-        return reply.raise_for_status().json()
+        return reply.raise_for_status()

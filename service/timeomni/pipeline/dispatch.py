@@ -14,6 +14,7 @@ from timeomni.errors import Conflict, NotFound, Overloaded, TooLarge, Unavailabl
 from timeomni.models.base import Model
 from timeomni.pipeline.broker import HEARTBEAT_S, Broker, Room
 from timeomni.pipeline.messages import Answers, AnyTask, Chunk, Job, JobState, Lane, Piece, Stage
+from timeomni.pipeline.tasks.understand import Understand
 from timeomni.pipeline.watch import Watch
 from timeomni.settings import Settings
 
@@ -45,9 +46,8 @@ class Plan:
         for piece in pieces:
             piece.cost = 1e-4 if piece.problem else task.cost(model, piece.series)
         count = sum(len(piece.series) for piece in pieces)
-        held = (
-            sum(len(s.values) for s in usable) * BYTES_PER_POINT + numbers * BYTES_PER_NUMBER + count * BYTES_PER_SERIES
-        )
+        points = sum(len(series.values) * (1 + len(series.covariates)) for series in usable)
+        held = points * BYTES_PER_POINT + numbers * BYTES_PER_NUMBER + count * BYTES_PER_SERIES
         if held > settings.max_held_bytes:
             raise TooLarge(f"The request needs {held:,} bytes, and the limit is {settings.max_held_bytes:,}. Split it.")
         chunks = [Chunk(task, part, request_id) for part in _by_cost(pieces, model.costs.batch)]
@@ -55,7 +55,11 @@ class Plan:
 
     @property
     def stages(self) -> list[Stage]:
-        return [stage for stage in Stage if stage is not Stage.REASON or self.chunks[0].task.options.think]
+        """Those that it may need a worker for."""
+        task = self.chunks[0].task
+        asks = isinstance(task, Understand) and bool(task.questions or task.images)
+        needed = {Stage.REASON: task.options.think or asks, Stage.GENERATE: not isinstance(task, Understand)}
+        return [stage for stage in Stage if needed.get(stage, True)]
 
 
 class Dispatcher:

@@ -112,10 +112,7 @@ class Worker:
             if answers is None:
                 self.stages.run(stage, chunks)
         except Unavailable as error:
-            self._note(str(error))
-            metrics.RETRIES.labels(self.model.name, stage, "unavailable").inc(len(batch))
-            suspect = isinstance(error, VllmBroke)
-            return [Outcome(held, [(stage, held.chunk)], crashes=held.crashes + suspect) for held in batch]
+            return self._put_back(batch, error)
         self.stages.batch_cost = min(self.stages.batch_cost * REGROWTH, self.model.costs.batch)
         self._record(stage, batch, time.perf_counter() - started)
 
@@ -129,6 +126,16 @@ class Worker:
             else:
                 outcomes.append(Outcome(delivery, [(next_stage(chunk), chunk)]))
         return outcomes
+
+    def _put_back(self, batch: list[Delivery], error: Unavailable) -> list[Outcome]:
+        stage, suspect = batch[0].queue[0], isinstance(error, VllmBroke)
+        if suspect:  # if vLLM itself is going down, the next check says so before the batch uses up its tries
+            log(logging.WARNING, str(error), model=self.model.name, request_id=batch[0].chunk.request_id)
+            time.sleep(HEARTBEAT_S)
+        else:
+            self._note(str(error))
+        metrics.RETRIES.labels(self.model.name, stage, "unavailable").inc(len(batch))
+        return [Outcome(held, [(stage, held.chunk)], crashes=held.crashes + suspect) for held in batch]
 
     def _after_crash(self, delivery: Delivery) -> Outcome | None:
         """A chunk that a dead worker held is split, so that a piece which kills workers fails alone."""

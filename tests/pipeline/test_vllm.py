@@ -1,0 +1,71 @@
+"""`mini`'s reasoner on a real vLLM, started by the commands that the manual gives."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.pipeline.calls import agree, client, forecast, metric, outcome, submit
+from tests.processes import Stack, eventually, free_port
+from tests.vllm_server import CPU_VLLM, ENVIRONMENT, START_TIMEOUT_S
+
+pytestmark = pytest.mark.vllm
+CORPUS = 400
+
+
+@pytest.fixture(scope="module")
+def outage_then_vllm(tmp_path_factory):
+    """The service starts first, so that one start of vLLM shows the outage and the recovery too."""
+    if not CPU_VLLM.exists():
+        pytest.skip(f"{CPU_VLLM} is missing: run .ci/install-vllm")
+    with Stack(tmp_path_factory.mktemp("vllm")) as stack:
+        port, folder = free_port(), stack.folder / "export"
+        stack.start_redis()
+        stack.api = client(stack.start_roles(vllm_url=f"http://127.0.0.1:{port}")["gateway"])
+        stack.refusal = stack.api.post("/v1/forecast", json=forecast())
+        stack.job = submit(stack.api, forecast(3))
+
+        export = [sys.executable, "-m", "timeomni", "export-vllm", folder]
+        _, *arguments = subprocess.check_output(export, env=stack.environment, text=True).split()
+        stack.environment |= ENVIRONMENT
+        on_a_cpu = ["--enforce-eager", "--kv-cache-memory-bytes", "128M"]
+        stack.vllm = stack.run([CPU_VLLM, *arguments, "--host", "127.0.0.1", "--port", str(port), *on_a_cpu], port)
+        try:
+            stack.vllm.ready("/health", START_TIMEOUT_S)
+            eventually(lambda: stack.api.post("/v1/forecast", json=forecast()).status_code != 503)
+            yield stack
+        finally:
+            stack.vllm.stop(signal.SIGTERM)  # it ends its own children
+
+
+def test_while_vllm_is_down_callers_are_told_so_and_jobs_wait_for_it(outage_then_vllm, api):
+    refusal = outage_then_vllm.refusal
+    assert refusal.status_code == 503 and "vLLM" in refusal.json()["detail"]
+    job = outcome(outage_then_vllm.api, outage_then_vllm.job)
+    assert agree(job["result"], api.post("/v1/forecast", json=forecast(3)).json())
+
+
+def test_vllm_writes_the_same_cot_and_forecast_as_in_process(outage_then_vllm, api):
+    body, vllm = forecast(CORPUS), outage_then_vllm.vllm
+    before = metric(vllm, "vllm:request_success_total")
+    ours, theirs = (each.post("/v1/forecast", json=body).json()["series"] for each in (api, outage_then_vllm.api))
+
+    same = sum(agree({"series": [one]}, {"series": [other]}) for one, other in zip(ours, theirs, strict=True))
+    print(f"{same} of {CORPUS} agree")
+    assert same >= 0.995 * CORPUS
+    assert len({series["rationale"]["chain_of_thought"] for series in ours}) > 1
+    eventually(lambda: metric(vllm, "vllm:request_success_total") - before == CORPUS)
+
+
+def test_vllm_batches_the_series_of_a_request(outage_then_vllm):
+    def counts():
+        return [
+            metric(outage_then_vllm.vllm, f"vllm:{name}")
+            for name in ("iteration_tokens_total_count", "generation_tokens_total")
+        ]
+
+    before = counts()
+    outage_then_vllm.api.post("/v1/forecast", json=forecast(64)).raise_for_status()
+    passes, tokens = (now - then for now, then in zip(counts(), before, strict=True))
+    assert 0 < passes < tokens  # one at a time, each token would take a pass
