@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from timeomni.arrays import Floats, Ints, median
+from timeomni.arrays import Floats, Ints
 from timeomni.bitsi.scale import Scale
 from timeomni.insight.anomalies import Anomaly, Expectation, level_and_noise, threshold_for
 from timeomni.insight.seasons import Season, take_seasons
+from timeomni.series.shifts import take_shifts
 
 FEWEST_POINTS = 8  # below this, only the range is described
-SHIFT_SCORE = 6.0  # in units of the level's usual movement
-MOST_SHIFTS = 3
+SMALLEST_SHIFT = 0.5  # sigmas
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,17 +68,13 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
     usual_noise = float(noise.min())
     busy = sigmas[observed != low]
     if floor_share >= 0.5 and len(busy) >= 4:  # of an intermittent series, only a value far above its other bursts
-        noise = np.maximum(noise, (median(busy) - sigmas.min()) * 0.8)
+        noise = np.maximum(noise, busy.mean() - sigmas.min())
     expected = scale.restore(sigmas - rest + level).clip(low, high)
     threshold = threshold_for(len(times), sensitivity)
     expectation = Expectation(times, observed, expected, noise * scale.sigma, threshold)
     rest = np.where(np.abs(rest - level) > threshold * noise, level, rest)
 
-    shifts: list[Shift] = []
-    while len(shifts) < MOST_SHIFTS and (step := _find_step(rest)):
-        at, size = step
-        rest[at:] -= size
-        shifts.append(Shift(int(times[at]), size * scale.sigma))
+    shifts, rest = take_shifts(rest, SMALLEST_SHIFT)
     return Facts(
         observed=len(times),
         low=low,
@@ -86,7 +82,7 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
         floor_share=floor_share,
         cycles=tuple(_cycle(season, scale.sigma) for season in seasons),
         trend=_clear_trend(rest, times) * scale.sigma,
-        shifts=tuple(sorted(shifts, key=lambda shift: shift.index)),
+        shifts=tuple(Shift(int(times[at]), size * scale.sigma) for at, size in shifts),
         outliers=tuple(sorted(expectation.anomalies(), key=lambda outlier: -outlier.score)),
         noise=usual_noise,
         expectation=expectation,
@@ -99,25 +95,6 @@ def _cycle(season: Season, sigma: float) -> Cycle:
     smooth = uniform_filter1d(profile, season.period // 48 * 2 + 1, mode="wrap")
     peak, trough = season.origin + int(smooth.argmax()), season.origin + int(smooth.argmin())
     return Cycle(season.period, season.strength, float(np.ptp(smooth)) * sigma, peak, trough)
-
-
-def _find_step(values: Floats) -> tuple[int, float] | None:
-    """The place and size of a jump that is sudden, lasting and large. A wandering level has none."""
-    count = len(values)
-    width = min(max(count // 16, 4), 48)
-    if count < 6 * width:
-        return None
-    sums = np.concatenate([[0.0], values.cumsum()])
-    jumps = (sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width]) / width
-    jumps -= (drift := median(jumps))
-    sizes = np.abs(jumps)
-    best = int(sizes.argmax())
-    if sizes[best] < max(SHIFT_SCORE * median(sizes) / 0.6745, 0.5):
-        return None
-    at, size = best + width, float(jumps[best])
-    lasting = median(values[at : at + 3 * width]) - median(values[max(at - 3 * width, 0) : at]) - 3 * drift
-    sudden = median(values[at : at + 3]) - median(values[at - 3 : at])
-    return (at, size) if lasting / size > 0.6 and sudden / size > 0.5 else None
 
 
 def _clear_trend(values: Floats, times: Ints) -> float:

@@ -68,6 +68,11 @@ class Band:
     name: str = ""
 
 
+def with_horizon(history: Floats, horizon: int) -> tuple[Floats, Mask]:
+    values = np.concatenate([history, np.full(horizon, np.nan)])
+    return values, np.arange(len(values)) >= len(history)
+
+
 @dataclass
 class Completion:
     median: Floats  # (wanted steps,), in the band's own units

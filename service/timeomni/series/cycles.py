@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import gammaincc
 
 from timeomni.arrays import Floats, Ints, median
+from timeomni.series.shifts import take_shifts
 
 LOOKBACK = 20_000  # steps searched, ending at the last observed one
 FEWEST_POINTS = 8
@@ -47,6 +48,8 @@ def detect(values: Floats, calendar: tuple[int, ...] = (), period: int | None = 
         swings = rest - moving_level(rest, times, int(times[-1]) + 1, best)[times]
         seasonal = (np.bincount(phases, swings) / np.bincount(phases).clip(min=1))[phases]
         rest, found[best] = rest - seasonal, float(seasonal.var())
+        if len(found) == 1:  # a jump in the level would hide a longer cycle
+            rest = take_shifts(rest, smallest=0.2)[1]
     periods = _main_two(found, calendar)
     if stated:
         periods = (*stated, *(other for other in periods if stated[0] % other))[:2]

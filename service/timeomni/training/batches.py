@@ -7,18 +7,18 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from timeomni.arrays import median
 from timeomni.insight.facts import measure
 from timeomni.models.mini.canvas import TILE, Canvas
 from timeomni.models.mini.companions import companions_of
-from timeomni.models.mini.drafts import Sketch, crop, sketch
+from timeomni.models.mini.drafts import SETTLED, Sketch, crop, sketch
 from timeomni.models.mini.painter import Targets, steering_shapes
 from timeomni.models.mini.questions import PROMPTS, crops, token_for
 from timeomni.models.mini.thumbnail import CHANNELS, STRIPS, thumbnail
 from timeomni.models.mini.vocabulary import IDS, STEERED, statements
 from timeomni.training.parts import chance, log_uniform
 from timeomni.training.questions import draw_question
-from timeomni.training.samples import Sample, Source, draw_sample
+from timeomni.training.samples import Sample, draw_sample
+from timeomni.training.sources import Source
 
 STEERED_SHARE = 0.08
 QUESTIONS, LONGEST_ASKED = 6, 1300  # for each batch; steps
@@ -60,7 +60,7 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
     labels, steps_scored, steering = [], [], np.zeros((shape.bands, len(STEERED)), np.float32)
     for row, (sample, band) in enumerate(rows):
         wanted = canvas.steps - 1 - np.flatnonzero(sample.wanted[band, ::-1][:TILE])
-        change = median(truth[row, wanted] - drawn.anchor[row, wanted])
+        change = float((truth[row, wanted] - drawn.drafts[row, wanted, SETTLED]).clip(-4, 4).mean())
         labels.append(statements(measure(sample.seen[band], sample.cycles[band].periods), change))
         evenly = (np.arange(shape.targets) + rng.random()) / shape.targets
         steps_scored.append(wanted[(evenly * len(wanted)).astype(int)])

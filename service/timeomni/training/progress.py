@@ -19,5 +19,5 @@ def show(run: Iterable[tuple[int, dict[str, float]]], steps: int) -> None:
             count += 1
             if step % REPORT_EVERY == 0 or step == steps:
                 means = "  ".join(f"{name} {total / count:.3f}" for name, total in totals.items())
-                progress.console.print(f"step {step}/{steps}  {means}", highlight=False)
+                progress.console.print(f"step {step}/{steps}  {means}", highlight=False, soft_wrap=True)
                 totals, count = Counter(), 0

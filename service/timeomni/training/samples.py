@@ -1,6 +1,5 @@
 """Samples, made generation-first: a part of each series is hidden, and the CoT follows by rule from that sample."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,8 @@ from timeomni.arrays import Floats, Ints, Mask
 from timeomni.bitsi.scale import Scale
 from timeomni.models.mini.layout import fold_periods
 from timeomni.series.cycles import Cycles, detect
-from timeomni.training.parts import chance, log_uniform, standard
-from timeomni.training.synthetic import draw_calendar, draw_series
+from timeomni.training.parts import chance, log_uniform
+from timeomni.training.sources import Source
 
 
 @dataclass(frozen=True)
@@ -27,24 +26,6 @@ class Sample:
     @property
     def periods(self) -> Ints:
         return np.array([fold_periods(cycles) for cycles in self.cycles])
-
-
-# Gives complete series, (bands, at most this many steps), and the cycles that their frequency suggests.
-Source = Callable[[Generator, int, int], tuple[Floats, tuple[int, ...]]]
-
-
-def synthetic_source(rng: Generator, steps: int, bands: int) -> tuple[Floats, tuple[int, ...]]:
-    calendar = draw_calendar(rng, steps)
-    drawn = [draw_series(rng, steps, calendar) for _ in range(bands)]
-    values = np.stack([standard(series.values) for series in drawn])
-    for band in range(1, bands):
-        if chance(rng, 0.75):
-            drivers = rng.choice(band, rng.integers(1, min(band, 2) + 1), replace=False)
-            driven = standard(rng.normal(size=len(drivers)) @ values[drivers])
-            if chance(rng, 0.25):
-                driven = standard(np.abs(driven - rng.normal()) ** rng.uniform(1, 2))
-            values[band] = driven + log_uniform(rng, 0.03, 2) * values[band]
-    return values, drawn[0].calendar if chance(rng, 0.85) else ()
 
 
 def draw_sample(rng: Generator, source: Source, steps: int, bands: int) -> Sample | None:

@@ -1,7 +1,5 @@
 """Synthetic series, in the likeness of what people forecast: sensors, traffic, sales, prices and machine metrics."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 
@@ -18,13 +16,6 @@ _DAILY = [
 ]
 
 
-@dataclass(frozen=True)
-class Synthetic:
-    values: Floats
-    periods: tuple[int, ...]  # the cycles that show in it, the shortest first
-    calendar: tuple[int, ...]  # the cycles that its frequency would suggest
-
-
 def draw_calendar(rng: Generator, steps: int) -> tuple[float, float]:
     """A cycle and a longer one (or 0) that suit a series of this length."""
     if chance(rng, 0.1):
@@ -37,24 +28,17 @@ def draw_calendar(rng: Generator, steps: int) -> tuple[float, float]:
     return cycle, longer
 
 
-def draw_series(rng: Generator, steps: int, calendar: tuple[float, float] | None = None) -> Synthetic:
-    cycle, longer = calendar or draw_calendar(rng, steps)
+def draw_series(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     kinds = np.array([_sensor, _activity, _economic, _machine, _sales, _clean])
     weights = [0.3, 0.25, 0.1, 0.2, 0.1, 0.05] if cycle > 20 and steps > 400 else [0.2, 0.15, 0.3, 0.08, 0.22, 0.05]
     kind = kinds[np.searchsorted(np.cumsum(weights), rng.random() * 0.9999)]
-    values, has_cycle, has_longer = kind(rng, steps, cycle, longer)
+    values = kind(rng, steps, cycle, longer)
     if chance(rng, 0.08):
         values = _recording_faults(rng, values)
-    if chance(rng, 0.08):
-        values = -values
-    periods = [int(period) for period, shows in ((cycle, has_cycle), (longer, has_longer)) if shows and period >= 2]
-    return Synthetic(values, tuple(periods), tuple(int(period) for period in (cycle, longer) if period >= 2))
+    return -values if chance(rng, 0.08) else values
 
 
-Drawn = tuple[Floats, bool, bool]  # the values, and whether each of the two cycles shows
-
-
-def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """Weather, air and grid readings: a smooth cycle whose size varies, on a level that wanders and returns."""
     memory = max(cycle, 4)
     size = log_uniform(rng, 0.15, 4) if cycle > 1 and chance(rng, 0.8) else 0.0
@@ -64,8 +48,7 @@ def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
     level += log_uniform(rng, 0.05, 1.2) * parts.wander(rng, steps, log_uniform(rng, 1, memory / 2), rng.integers(1, 3))
     if chance(rng, 0.5):
         level += log_uniform(rng, 0.2, 2) * parts.wander(rng, steps, steps * log_uniform(rng, 0.1, 2), 1)
-    has_longer = longer > 0 and chance(rng, 0.6 if longer == 365.25 else 0.1)
-    if has_longer:
+    if longer > 0 and chance(rng, 0.6 if longer == 365.25 else 0.1):
         level += log_uniform(rng, 0.5, 5) * parts.season(rng, steps, longer, smooth=True)
     values = standard(season + level) + log_uniform(rng, 0.003, 0.5) * parts.noise(rng, steps)
     if chance(rng, 0.3):  # calm spells and wild ones
@@ -79,10 +62,10 @@ def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
         values = np.minimum(values, rng.uniform(0.3, 1.5))
     if chance(rng, 0.15):
         values = values + values.std() * parts.spikes(rng, steps)
-    return _rounded(rng, values), size > 0.3, has_longer
+    return _rounded(rng, values)
 
 
-def _activity(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _activity(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """Traffic, load and visits: a firm daily shape, other days at weekends, and multiplicative noise."""
     memory = max(cycle, 4)
     season = parts.season(rng, steps, cycle, smooth=chance(rng, 0.3))
@@ -110,10 +93,10 @@ def _activity(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
         values = base * np.exp(0.4 * np.clip(level + jitter, -6, 6))
     if shape >= 0.4 and chance(rng, 0.4):
         values = rng.poisson(values / values.mean() * log_uniform(rng, 1, 1000)).astype(float)
-    return values, cycle > 1, has_longer
+    return values
 
 
-def _economic(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _economic(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """Turnover and prices: growth, a random walk, and often a calendar pattern in proportion to the level."""
     walk = parts.noise(rng, steps).cumsum() / np.sqrt(steps)
     level = walk * log_uniform(rng, 0.2, 2)
@@ -132,10 +115,10 @@ def _economic(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
         values += max(jitter, 0.05) * parts.spikes(rng, steps)
     if chance(rng, 0.5):
         values = np.exp(rng.uniform(0.05, 0.6) * np.clip(values, -8, 8))
-    return values, size > 0, False
+    return values
 
 
-def _machine(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _machine(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """Metrics of servers and plant: flat levels that jump, scheduled jobs, bursts and coarse readings."""
     values = log_uniform(rng, 0.03, 1) * parts.noise(rng, steps)
     if chance(rng, 0.4):
@@ -153,18 +136,17 @@ def _machine(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
         values += log_uniform(rng, 0.03, 1) * parts.wander(rng, steps, log_uniform(rng, 3, steps + 3), 1)
     if chance(rng, 0.5):
         values += log_uniform(rng, 0.3, 3) * parts.spikes(rng, steps)
-    return _rounded(rng, values), has_cycle, has_longer
+    return _rounded(rng, values)
 
 
-def _sales(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _sales(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """Counts of orders or patients: from a few a year to thousands a day, with promotions and holidays."""
     rate = log_uniform(rng, 0.03, 0.6) * parts.wander(rng, steps, log_uniform(rng, 3, 3 * steps + 3), 1)
     size = log_uniform(rng, 0.04, 0.6) if cycle > 1 and chance(rng, 0.65) else 0.0
     rate += size * (
         parts.year(rng, steps, cycle) if cycle == 52.18 else parts.season(rng, steps, cycle, chance(rng, 0.5))
     )
-    has_longer = longer > 0 and chance(rng, 0.5)
-    if has_longer:
+    if longer > 0 and chance(rng, 0.5):
         rate += log_uniform(rng, 0.1, 0.6) * parts.year(rng, steps, longer)
     if chance(rng, 0.4):
         rate += log_uniform(rng, 0.1, 1.5) * parts.trend(rng, steps)
@@ -175,10 +157,10 @@ def _sales(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
     mean = log_uniform(rng, 0.1, 3) if chance(rng, 0.35) else log_uniform(rng, 3, 2000)
     dispersion = log_uniform(rng, 0.5, 20) if mean < 3 else log_uniform(rng, 5, 1000)
     counts = rng.poisson(mean * np.exp(np.clip(rate, -5, 4)) * rng.gamma(dispersion, 1 / dispersion, steps))
-    return counts.astype(float), size * np.sqrt(min(mean, dispersion) * steps / cycle) > 1, has_longer
+    return counts.astype(float)
 
 
-def _clean(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
+def _clean(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     """What people try first: lines, curves and exact waves, with little or no noise."""
     time = np.arange(steps)
     values = np.zeros(steps)
@@ -192,7 +174,7 @@ def _clean(rng: Generator, steps: int, cycle: float, longer: float) -> Drawn:
     if not has_cycle or chance(rng, 0.5):
         power = 1 if chance(rng, 0.8) else rng.uniform(0.5, 2.5)
         values += rng.choice([-1, 1, 1]) * log_uniform(rng, 0.5, 20) * (time / steps) ** power
-    return values + log_uniform(rng, 0.002, 0.5) * chance(rng, 0.8) * rng.normal(size=steps), has_cycle, has_longer
+    return values + log_uniform(rng, 0.002, 0.5) * chance(rng, 0.8) * rng.normal(size=steps)
 
 
 def _rounded(rng: Generator, values: Floats) -> Floats:

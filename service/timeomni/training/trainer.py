@@ -11,7 +11,7 @@ from timeomni.errors import InvalidInput
 from timeomni.models.mini.network import Network
 from timeomni.training.batches import Batch, Shape, draw_batch
 from timeomni.training.loss import WEIGHTS, joint_loss
-from timeomni.training.samples import Source, synthetic_source
+from timeomni.training.sources import Source, synthetic_source
 
 CHECKPOINT = "checkpoint.pt"
 SAVE_EVERY = 200  # steps

@@ -46,7 +46,7 @@ def pose(bands: Sequence[Band], questions: Sequence[Question], options: Options)
                 question=question,
                 grids=to_grids(rows, scales, period),
                 scales=scales,
-                prompt=_wording(question, cycles * period, scales[question.variable - 1]) if is_asked else "",
+                prompt=wording(question, cycles * period, scales[question.variable - 1]) if is_asked else "",
                 thought=None if is_asked else "",  # it was not trained to describe; the picture is still worth showing
             )
             sheets.append(sheet)
@@ -71,7 +71,7 @@ def _value(question: Question, text: str) -> Value | None:
     return numbers if len(numbers) > 1 else numbers[0]
 
 
-def _wording(question: Question, length: int, scale: Scale) -> str:
+def wording(question: Question, length: int, scale: Scale) -> str:
     place = length, question.period, question.variable, question.cycle or 1
     match question.kind:
         case "count":

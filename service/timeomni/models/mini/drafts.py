@@ -10,6 +10,7 @@ from timeomni.models.mini.canvas import Canvas
 from timeomni.models.mini.neighbours import ALL
 
 DRAFTS, NUDGES, CUES, SUMMARY = 26, 7, 14, 34
+SETTLED = 7  # the draft that holds the level of the nearest four cycles
 SMALLEST_ERROR = 1e-3  # sigmas
 
 Array = TypeVar("Array")

@@ -37,7 +37,7 @@ _STEERING = re.compile(rf"User expects ({'|'.join(STEERED)}) ([-+][\d.e+-]*\d)")
 
 
 def statements(facts: Facts, change: float) -> list[int]:
-    """The rule-derived CoT. `change` is how far the masked part lies from the level beside it, in sigmas."""
+    """The rule-derived CoT. `change` is how far the masked part lies from the four cycles beside it, in sigmas."""
     strengths = [cycle.strength for cycle in facts.cycles] + [0.0, 0.0]
     choices = (
         (strengths[0] > 0.2) + (strengths[0] > 0.6),

@@ -9,9 +9,9 @@ from timeomni.errors import InvalidInput
 from timeomni.insight.rationale import Rationale
 from timeomni.insight.scores import errors, interpolated, interval_scores, seasonal_difference, seasonal_naive
 from timeomni.insight.wording import Words
-from timeomni.models.base import Model
+from timeomni.models.base import Model, with_horizon
 from timeomni.pipeline.tasks.base import Entry, PaintingTask, Result, estimates
-from timeomni.pipeline.tasks.complete import bands_in, with_horizon
+from timeomni.pipeline.tasks.complete import bands_in
 from timeomni.series.series import Series
 
 FEWEST_BEFORE = 3  # observed values before the first window

@@ -10,7 +10,7 @@ from timeomni.arrays import Floats, Mask
 from timeomni.errors import InvalidInput
 from timeomni.insight.facts import measure
 from timeomni.insight.rationale import Rationale
-from timeomni.models.base import Model
+from timeomni.models.base import Model, with_horizon
 from timeomni.pipeline.tasks.base import Entry, PaintingTask, Result, described, estimates
 from timeomni.series.placement import check_reach
 from timeomni.series.series import Series
@@ -87,11 +87,6 @@ class Impute(Completing, kw_only=True):
             rationale.imputation(estimate, left_open=int(np.isnan(rows[0]).sum()))
         numbers = estimates(series, 0, rows[0], rows[1:], estimate.levels) | {"filled": estimate.positions}
         return self.completed(series, result, rationale, numbers)
-
-
-def with_horizon(history: Floats, horizon: int) -> tuple[Floats, Mask]:
-    values = np.concatenate([history, np.full(horizon, np.nan)])
-    return values, np.arange(len(values)) >= len(history)
 
 
 def bands_in(group: list[Series]) -> int:
