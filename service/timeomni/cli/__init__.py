@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from timeomni.cli import models, servers
+from timeomni.cli import evaluate, models, servers
 from timeomni.errors import TimeOmniError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (servers, models):
+for commands in (servers, models, evaluate):
     app.add_typer(commands.app)
 
 

@@ -1,0 +1,1 @@
+"""Measuring a served model on the user's own tables."""
