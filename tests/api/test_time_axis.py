@@ -132,6 +132,7 @@ REFUSALS = {
     "milliseconds as seconds": ([1.7e12, 1.8e12], {"time_unit": "s"}, "`time_unit`"),
     "one stamp": (["2024-01-01"], {}, "Set `freq`"),
     "an end before the start": (HOURS, {"end": "2023-01-01"}, "begins after `end`"),
+    "millennia between uneven months": (["1883-11-30", "9998-12-31"], {}, "year 9998"),
     "a five-digit year": (["2000-01-01", "6000-01-01"], {}, "year 9998"),
 }
 

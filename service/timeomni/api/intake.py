@@ -29,16 +29,20 @@ _KINDS = ("str", "int", "float")
 
 def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
     # A parsed value takes many times the room of its text, so they are counted first: a point may bring a stamp.
-    if body.count(b",") > 2 * settings.max_points + 16 * settings.max_series:
+    items_a_point = 2 if b"timestamps" in body or b"future" in body else 1
+    if body.count(b",") > items_a_point * settings.max_points + 16 * settings.max_series:
         raise _too_many_points(settings)
-    if body.count(b"{") + body.count(b"[") > 64 * settings.max_series:
+    if body.count(b"{") + body.count(b"[") > 64 * settings.max_series or (
+        body.count(b'"values"') > 3 * settings.max_series  # an id and a covariate may be called that too
+    ):
         raise TooLarge(f"The body holds more than the limit of {settings.max_series:,} series. Split the request.")
     if next(islice(re.finditer(rb'"\s*:', body), 64 * settings.max_series, None), None):
         raise TooLarge(f"The body holds more fields than the limit of {settings.max_series:,} series have. Split it.")
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
-        raise explain(error) from None
+        refusal = explain(error)
+    raise refusal  # outside the handler, or it would keep the whole parsed body alive as its context
 
 
 def explain(error: ValidationError) -> TimeOmniError:

@@ -30,7 +30,7 @@ class Fit:
 
 def fit_numbers(stamps: Sequence[Stamp], sparse: bool, step: float | None = None) -> Fit:
     numbers = np.array(stamps, float)
-    distinct = np.unique(numbers)
+    distinct = _distinct(numbers)
     first, step = float(distinct[0]), step or _number_step(distinct, sparse)
     exact = (numbers - first) / step
     check_size(exact.max() + 1)
@@ -45,7 +45,7 @@ def fit_times(
 ) -> Fit:
     """`sparse` says that most steps may have no stamp, as in a list of sales."""
     reading = read_stamps(stamps, timezone, time_unit)
-    gaps = np.diff(np.unique(reading.instants)) / np.timedelta64(1, "s")
+    gaps = np.diff(_distinct(reading.instants)) / np.timedelta64(1, "s")
     if not stated and not len(gaps):
         if len(stamps) > 1:
             raise InvalidInput(f"the stamp {stamps[0]} is repeated, and it has no other. Check its timestamps.")
@@ -128,8 +128,8 @@ def _clocks(reading: Reading, seconds: float, stated: Step | None) -> Iterator[C
     offsets = (wall - utc)[order]
     if (skips := np.diff(offsets, prepend=offsets[:1]).clip(min=np.timedelta64(0, "us"))).any():
         clocks.append((wall - skips[np.argsort(order)], True))
-    distinct = len(np.unique(utc))
-    yield from (clock for clock in clocks if len(np.unique(clock[0])) == distinct)
+    distinct = len(_distinct(utc))
+    yield from (clock for clock in clocks if len(_distinct(clock[0])) == distinct)
 
 
 def _at_midnight(stamps: Stamps) -> bool:
@@ -140,7 +140,7 @@ def _tightest(reading: Reading, clocks: list[Clock], stated: Step | None, sparse
     """Of each clock's likeliest grid, the one with the fewest steps. On the wrong clock, only a finer one fits."""
     best: tuple[Step, np.datetime64, Ints, bool] | None = None
     for clock, on_wall_clock in clocks:
-        distinct = np.unique(clock)
+        distinct = _distinct(clock)
         for step in anchored(stated, distinct) if stated else candidates(distinct, sparse):
             if best and step.seconds <= best[0].seconds:
                 continue
@@ -191,8 +191,14 @@ def _fitted(reading: Reading, step: Step, first: np.datetime64, positions: Ints,
     return Fit(TimeAxis(int(first.astype(np.int64)), step, zone, on_wall_clock, form), positions, notices)
 
 
+def _distinct(times: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing is many times slower than a sort of stamps that are already in order."""
+    ordered = np.sort(times, kind="stable")
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
 def _is_regular(positions: Ints) -> bool:
-    gaps = np.diff(np.unique(positions))
+    gaps = np.diff(_distinct(positions))
     return int(np.count_nonzero(gaps == 1)) >= LEAST_REGULAR * len(gaps)
 
 

@@ -196,9 +196,9 @@ def _finer(own: Form, shared: Form) -> Form:
 def _lead(base: Axis, axis: Axis | None, length: int) -> int | None:
     """Where an axis begins on the base's grid, or None unless all its steps are consecutive ones of that grid."""
     if isinstance(base, NumberAxis) and isinstance(axis, NumberAxis):
-        ends = (axis.first + np.array([0, length - 1]) * axis.step - base.first) / base.step
-        lead = round(min(float(ends[0]), 1e15))
-        return lead if np.abs(ends - [lead, lead + length - 1]).max() <= ROUNDING else None
+        first, steps = (axis.first - base.first) / base.step, (length - 1) * axis.step / base.step
+        lead = round(min(first, 1e15))
+        return lead if max(abs(first - lead), abs(steps - length + 1)) <= ROUNDING else None
     if isinstance(base, TimeAxis) and isinstance(axis, TimeAxis) and (axis.zone or base.on_wall_clock):
         positions = locate(base.step, np.datetime64(base.first, "us"), axis.on_clock(base.on_wall_clock, 0, length))
         if positions is not None and (np.diff(positions) == 1).all():

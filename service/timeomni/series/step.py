@@ -87,7 +87,7 @@ def parse_freq(freq: str) -> Step:
     spelt = re.sub(r"(?<![-A-Za-z])[A-Za-z]+", lambda word: _OLD_SPELLINGS.get(word[0], word[0]), freq.strip())
     try:
         offset = to_offset(spelt)
-        if months := re.fullmatch(r"([MQY])[SE](-\w+)?", offset.name):
+        if months := re.fullmatch(r"([MQY])[SE](-\w+)?", offset.rule_code):
             step = Step(months=offset.n * _MONTHS_IN[months[1]])
         elif isinstance(offset, offsets.Week):
             step = Step(micros=offset.n * WEEK * 10**6)
@@ -114,7 +114,7 @@ def anchored(step: Step, stamps: Stamps) -> Iterator[Step]:
     days = (dates - stamps.astype("M8[M]")).astype(int) + 1
     at_month_end = ((dates + 1).astype("M8[M]") != stamps.astype("M8[M]")).all()
     yield Step(months=step.months, day=31 if at_month_end else int(days.max()))
-    yield from (Step(alias=f"{step.months}{alias}") for alias in ("BME", "BMS"))
+    yield from _followed(stamps, f"{step.months}BME", f"{step.months}BMS")
 
 
 def candidates(stamps: Stamps, sparse: bool) -> Iterator[Step]:
@@ -126,10 +126,17 @@ def candidates(stamps: Stamps, sparse: bool) -> Iterator[Step]:
     if common == day and gaps.max() > day and (weekdays := _working_days(stamps)):
         yield Step(weekdays=weekdays)
     if 13 * day <= smallest <= 17 * day and common == day:
-        yield from (Step(alias=alias) for alias in ("SMS", "SMS-16", "SME"))
+        yield from _followed(stamps, "SMS", "SMS-16", "SME")
     if sparse and gaps.max() > smallest:
         yield Step(micros=day if common % day == 0 and common % (7 * day) else common)
     yield Step(micros=smallest)
+
+
+def _followed(stamps: Stamps, *aliases: str) -> Iterator[Step]:
+    """pandas builds these grids one date at a time, so the first few stamps are tried first."""
+    for alias in aliases:
+        if all(to_offset(alias).is_on_offset(pd.Timestamp(stamp)) for stamp in stamps[:8]):
+            yield Step(alias=alias)
 
 
 def _working_days(stamps: Stamps) -> tuple[int, ...]:
@@ -146,8 +153,9 @@ def _working_days(stamps: Stamps) -> tuple[int, ...]:
 
 @lru_cache(maxsize=64)
 def _average_seconds(alias: str) -> float:
-    sample = pd.date_range("2001-01-01", periods=41, freq=alias)
-    return (sample[-1] - sample[0]).total_seconds() / 40
+    offset = to_offset(alias)
+    sample = pd.date_range("2001-01-01", periods=121, freq=offset.base)  # whole weeks, and whole years
+    return offset.n * (sample[-1] - sample[0]).total_seconds() / 120
 
 
 @lru_cache(maxsize=8)
