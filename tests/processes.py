@@ -24,12 +24,12 @@ def free_port():
 
 def eventually(condition, timeout_s=90):
     """The first true result of `condition`. The time limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + timeout_s
-    while time.monotonic() < deadline:
+    started = time.monotonic()
+    while (waited_s := time.monotonic() - started) < timeout_s:
         with suppress(httpx.TransportError, redis.ConnectionError):
             if result := condition():
                 return result
-        time.sleep(0.03)
+        time.sleep(min(0.02 + waited_s / 10, 0.3))  # a long wait leaves the CPU to what it waits for
     raise TimeoutError(f"still not true after {timeout_s} s")
 
 
@@ -48,12 +48,12 @@ class Process:
             self.popen = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
         return self
 
-    def ready(self, path="/readyz", timeout_s=90):
+    def ready(self, path="/readyz"):
         def answers():
             assert self.popen.poll() is None, self.log
             return httpx.get(self.url + path, verify=False).is_success
 
-        eventually(answers, timeout_s)
+        eventually(answers, timeout_s=600)
         return self
 
     def stop(self, how=signal.SIGKILL):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.pipeline.calls import agree, client, forecast, metric, outcome, submit
 from tests.processes import Stack, eventually, free_port
-from tests.vllm_server import CPU_VLLM, ENVIRONMENT, START_TIMEOUT_S
+from tests.vllm_server import CPU_VLLM, ENVIRONMENT
 
 pytestmark = pytest.mark.vllm
 CORPUS = 400
@@ -32,7 +32,7 @@ def outage_then_vllm(tmp_path_factory):
         on_a_cpu = ["--enforce-eager", "--kv-cache-memory-bytes", "128M"]
         stack.vllm = stack.run([CPU_VLLM, *arguments, "--host", "127.0.0.1", "--port", str(port), *on_a_cpu], port)
         try:
-            stack.vllm.ready("/health", START_TIMEOUT_S)
+            stack.vllm.ready("/health")
             eventually(lambda: stack.api.post("/v1/forecast", json=forecast()).status_code != 503)
             yield stack
         finally:
