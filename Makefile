@@ -53,7 +53,7 @@ images:
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile "$(TORCH)" uv
+	$(BIN)/pip install --quiet "$(TORCH)" uv
 
 .venv/.service: pyproject.toml | $(BIN)/uv
 	$(INSTALL)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import httpx
 import pytest
@@ -113,15 +114,18 @@ def test_redis_needs_its_password_and_keeps_what_it_is_given(host, secrets):
 
 
 @pytest.mark.slow
-def test_a_passing_load_test_fills_every_panel_but_the_gpus(prometheus, load_test):
+def test_a_passing_load_test_fills_every_panel_but_the_gpus(host, api_key, prometheus, load_test):
     done = load_test("--run-time", "6s", "--p95-ms", "1e9")
     assert done.returncode == 0, done.stdout + done.stderr
 
+    def has_data(query):
+        assert_forecasts(host.processes["gateway"].url, api_key)  # a rate needs work between two scrapes
+        samples = prometheus("query", query=query.replace("$__rate_interval", "10m"))["result"]
+        return {sample["value"][1] for sample in samples} - {"NaN"}
+
     for panel in (panel for panel in PANELS if not panel["title"].startswith("GPU")):
         for target in panel["targets"]:
-            query = target["expr"].replace("$__rate_interval", "10m")
-            values = [sample["value"][1] for sample in prometheus("query", query=query)["result"]]
-            assert set(values) - {"NaN"}, query
+            assert eventually(partial(has_data, target["expr"]))
 
 
 @pytest.mark.slow
