@@ -57,10 +57,19 @@ class Answered(BaseModel):
     images: list[Image] | None = None
 
 
+class Total(BaseModel):
+    steps: int
+    mean: float
+    median: float
+    quantiles: dict[str, float]
+
+
 class Forecast(Answered):
     timestamps: Timestamps
     values: list[float] = Field(description="The median.")
     quantiles: dict[str, list[float]]
+    mean: list[float] | None = None
+    total: Total | None = None
 
 
 class Imputation(Answered):

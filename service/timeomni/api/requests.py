@@ -85,6 +85,8 @@ class ForecastRequest(PaintingRequest):
 
     horizon: int = Field(ge=1, le=1_000_000, description="Steps ahead. /v1/models gives each model's limit.")
     guidance: Guidance | None = None
+    mean: bool = Field(False, description="Whether to return each step's mean too.")
+    total_over: int | None = Field(None, ge=1, le=1_000_000, description="Also sum this many first steps.")
 
 
 class ImputeRequest(PaintingRequest):

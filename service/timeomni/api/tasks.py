@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from timeomni.api import requests
 from timeomni.errors import InvalidInput
 from timeomni.insight.question import Question
+from timeomni.insight.totals import NODE_LEVELS
 from timeomni.models.base import Model, Options, Steering
 from timeomni.pipeline.messages import AnyTask
 from timeomni.pipeline.tasks.backtest import Backtest
@@ -30,6 +33,14 @@ def task_of(request: requests.SeriesRequest, model: Model[Any]) -> AnyTask:
             return Understand(
                 questions=questions, **request.model_dump(include={"sensitivity", "last", "expected"}), **shared
             )
+        case requests.ForecastRequest() if request.mean or request.total_over:
+            if (request.total_over or 0) > request.horizon:
+                raise InvalidInput(f"total_over: it is more than `horizon`. Ask for at most {request.horizon:,}.")
+            if model.limits.samples > 1:
+                raise InvalidInput(f"mean and total_over: {model.name} samples too few images for them. Use `mini`.")
+            asked = shared["options"].levels
+            shared["options"] = replace(shared["options"], levels=tuple(sorted({*asked, *NODE_LEVELS})))
+            return Forecast(asked_levels=asked, total_over=request.total_over, **shared)
     return Forecast(**shared)
 
 

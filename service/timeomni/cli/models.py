@@ -1,11 +1,19 @@
 """The commands that make and convert models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from timeomni.series.series import Series
+
 app = typer.Typer()
+
+ReadingOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", metavar="NAME=VALUE", help="How to read the table, as in -o freq=D -o absent=zero."),
+]
 
 
 @app.command()
@@ -30,6 +38,64 @@ def train(
 
 
 @app.command()
+def finetune(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV, Parquet or xlsx table.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the model.")],
+    horizon: Annotated[int | None, typer.Option(min=1, help="Steps to judge it on. One cycle if absent.")] = None,
+    steps: Annotated[int, typer.Option(min=1)] = 400,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    learning_rate: Annotated[float, typer.Option(min=0)] = 4e-4,
+    option: ReadingOptions = None,
+) -> None:
+    """Adapt `mini`, or the folder in TIMEOMNI_MODEL, to your own series."""
+    from timeomni.errors import InvalidInput
+    from timeomni.models.catalogue import served_models
+    from timeomni.models.device import choose_device
+    from timeomni.models.mini.model import Mini
+    from timeomni.settings import load_settings
+    from timeomni.training.finetune import finetune
+    from timeomni.training.progress import show
+    from timeomni.training.trainer import Recipe
+
+    settings = load_settings()
+    if not isinstance(base := served_models(settings).get(Mini.name), Mini):
+        raise InvalidInput("Only `mini` can be fine-tuned. Unset TIMEOMNI_MODEL.")
+    recipe, device = Recipe(steps, seed, learning_rate), choose_device(settings.device)
+    verdict = finetune(
+        _own_series(file, option), base.folder, out, horizon, recipe, device, lambda run: show(run, steps)
+    )
+    typer.echo(
+        f"MASE on {verdict.windows:,} held-back windows of {verdict.series:,} series: {verdict.before:.3f} before, "
+        f"{verdict.after:.3f} after, so it kept the {'fine-tuned' if verdict.improved else 'base'} weights.\n"
+        f"Serve them with TIMEOMNI_MODEL={out}"
+    )
+
+
+@app.command()
+def suite(
+    out: Annotated[Path, typer.Option(help="A new folder for the JSONL files and the images.")],
+    file: Annotated[
+        Path | None, typer.Argument(exists=True, dir_okay=False, help="Synthetic series if absent.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, help="Samples. Half are forecasts, and half are imputations.")] = 100,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    option: ReadingOptions = None,
+) -> None:
+    """Write samples with rule-derived questions and chains of thought, in the authors' layout."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from timeomni.training.sources import own_source, synthetic_source
+    from timeomni.training.suite import write_suite
+
+    source = own_source(_own_series(file, option)) if file else synthetic_source
+    written = track(
+        write_suite(source, out, count, seed), "Writing", count, console=Console(stderr=True), transient=True
+    )
+    typer.echo(f"Wrote {len(list(written)):,} samples to {out}")
+
+
+@app.command()
 def export_vllm(out: Annotated[Path, typer.Argument(help="A folder to write to.")]) -> None:
     """Write the reasoner of TIMEOMNI_MODEL in a form that vLLM serves."""
     import json
@@ -41,3 +107,22 @@ def export_vllm(out: Annotated[Path, typer.Argument(help="A folder to write to."
     options = {"model": str(out.resolve()), "served-model-name": model.served_name(), **model.export_for_vllm(out)}
     (out / "vllm.yaml").write_text(json.dumps(options, indent=2))  # JSON is YAML
     typer.echo(f"vllm serve --config {out / 'vllm.yaml'}")
+
+
+def _own_series(file: Path, options: list[str] | None) -> "list[Series]":
+    """The table's series on their grids, read exactly as the API reads them."""
+    from starlette.datastructures import Headers, QueryParams
+
+    from timeomni.api import requests, tables
+    from timeomni.models.mini.model import Mini
+    from timeomni.settings import load_settings
+
+    query = QueryParams([option.partition("=")[::2] for option in options or ()])
+    body, models = file.read_bytes(), {Mini.name: Mini()}
+    plan = tables.plan(requests.UnderstandRequest, body, Headers(), query, models, load_settings(), "")
+    pieces = [piece for chunk in plan.chunks for piece in chunk.pieces]
+    series = [one for piece in pieces if not piece.problem for one in piece.series]
+    notes = [piece.problem.detail for piece in pieces if piece.problem]
+    for note in notes + [f"{one.name}: {notice.message}" for one in series for notice in one.notices]:
+        typer.echo(note, err=True)
+    return series

@@ -60,6 +60,9 @@ def level_and_noise(adjusted: Floats, seasonal: Floats) -> tuple[Floats, Floats]
     surprise = adjusted - level
     # A running median can follow a smooth series exactly, so the steps between values set a floor.
     usual = max(_spread(surprise), _spread(np.diff(adjusted)) / np.sqrt(2), LEAST_NOISE)
+    if len(level) > 3 * _LEVEL_WIDTH:  # nor does a wrinkle matter on a level that moves far more
+        moves = level[_LEVEL_WIDTH:] - level[:-_LEVEL_WIDTH]
+        usual = max(usual, 0.5 * median(np.abs(moves - median(moves))))
     sizes = np.minimum(np.abs(surprise), 8 * usual) * 1.1  # a little under sigma, as the larger of two estimates wins
     by_height = np.argsort(level + seasonal)
     at_this_height = np.empty_like(sizes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import Floats, Ints, median
 from timeomni.bitsi.scale import Scale
 from timeomni.insight.anomalies import Anomaly, Expectation, level_and_noise, threshold_for
 from timeomni.insight.seasons import Season, take_seasons
@@ -42,6 +42,7 @@ class Facts:
     cycles: tuple[Cycle, ...] = ()
     trend: float = 0.0  # change from the first to the last observed step, shifts apart; 0 if unclear
     shifts: tuple[Shift, ...] = ()
+    turn: Shift | None = None  # a way back from where the trend or the latest shift led
     outliers: tuple[Anomaly, ...] = ()  # the largest first
     noise: float = 0.0  # standard deviation of what nothing above explains, as a share of sigma
     expectation: Expectation | None = None
@@ -67,7 +68,7 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
     level, noise = level_and_noise(rest, sigmas - rest)
     usual_noise = float(noise.min())
     busy = sigmas[observed != low]
-    if floor_share >= 0.5 and len(busy) >= 4:  # of an intermittent series, only a value far above its other bursts
+    if floor_share >= 0.5 and len(busy) > max(2, len(times) / 50):  # bursts are usual in an intermittent series
         noise = np.maximum(noise, busy.mean() - sigmas.min())
     expected = scale.restore(sigmas - rest + level).clip(low, high)
     threshold = threshold_for(len(times), sensitivity)
@@ -75,15 +76,23 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
     rest = np.where(np.abs(rest - level) > threshold * noise, level, rest)
 
     shifts, rest = take_shifts(rest, SMALLEST_SHIFT)
+    trend = _clear_trend(rest, times, usual_noise)
+    since, latest_move = shifts[-1] if shifts else (0, trend)
+    turn = (
+        _turn(level, times, since, latest_move, usual_noise, scale.sigma)
+        if latest_move and not (shifts and trend)
+        else None
+    )
     return Facts(
         observed=len(times),
         low=low,
         high=high,
         floor_share=floor_share,
         cycles=tuple(_cycle(season, scale.sigma) for season in seasons),
-        trend=_clear_trend(rest, times) * scale.sigma,
+        trend=trend * scale.sigma,
+        turn=turn,
         shifts=tuple(Shift(int(times[at]), size * scale.sigma) for at, size in shifts),
-        outliers=tuple(sorted(expectation.anomalies(), key=lambda outlier: -outlier.score)),
+        outliers=tuple(sorted(expectation.anomalies(), key=lambda outlier: -abs(outlier.value - outlier.expected))),
         noise=usual_noise,
         expectation=expectation,
     )
@@ -97,11 +106,27 @@ def _cycle(season: Season, sigma: float) -> Cycle:
     return Cycle(season.period, season.strength, float(np.ptp(smooth)) * sigma, peak, trough)
 
 
-def _clear_trend(values: Floats, times: Ints) -> float:
-    """The least-squares change over the whole span, if it stands out from the scatter around it."""
-    offsets = times - times.mean()
+def _clear_trend(values: Floats, times: Ints, noise: float) -> float:
+    """The change over the whole span, if it stands out from the scatter around it."""
+    offsets, span = times - times.mean(), float(times[-1] - times[0])
     slope = float(offsets @ values / (offsets @ offsets))
-    change = slope * float(times[-1] - times[0])
-    scatter = float(np.std(values - slope * offsets))
+    change, rest = slope * span, values - slope * offsets
     chance = 3 * np.sqrt(12 / len(values))  # three standard errors of the change, in units of scatter
-    return change if abs(change) > max(max(1.5, chance) * scatter, 0.3) else 0.0
+    if abs(change) <= max(max(1.5, chance) * float(rest.std()), 0.3):
+        return 0.0
+    # Where the trend bends, a line misses its ends, and they are what a reader compares.
+    end = max(len(values) // 25, 3)
+    missed = median(rest[-end:]) - median(rest[:end])
+    if abs(missed) > 4 * noise / np.sqrt(end):
+        return change + missed if (change + missed) / change > 0.2 else 0.0
+    return change
+
+
+def _turn(level: Floats, times: Ints, since: int, direction: float, noise: float, sigma: float) -> Shift | None:
+    """How far the level has come back from its extreme, if that undoes much of the latest rise or fall."""
+    smooth = uniform_filter1d(level[since:], max((len(level) - since) // 30, 1), mode="nearest")
+    extreme = int((smooth * direction).argmax())
+    size = float(smooth[-1] - smooth[extreme])
+    return (
+        Shift(int(times[since + extreme]), size * sigma) if abs(size) > max(0.4 * abs(direction), 3 * noise) else None
+    )

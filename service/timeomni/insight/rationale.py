@@ -23,6 +23,17 @@ class Estimate:
     quantiles: Floats  # (levels, steps)
     levels: tuple[float, ...]
 
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether an even interval reaches much further above the median than below."""
+        if len(self.levels) < 2 or abs(self.levels[0] + self.levels[-1] - 1) > 1e-9:
+            return False
+        return bool((self.quantiles[-1] - self.median).sum() > 2.2 * (self.median - self.quantiles[0]).sum())
+
+    def at(self, levels: tuple[float, ...]) -> "Estimate":
+        rows = [self.levels.index(level) for level in levels]
+        return Estimate(self.positions, self.median, self.quantiles[rows], levels)
+
 
 @dataclass
 class Rationale:
@@ -69,8 +80,12 @@ class Rationale:
         before = history[start : start + horizon] if start >= 0 else history[:0]
         facts: dict[str, Any] = {"horizon": horizon, "span": words.span(horizon), "mean": mean}
         verb = "averages" if horizon > 1 else "is"
-        text = f"Over the next {words.stretch(horizon)}, the forecast {verb} {words.amount(mean)}"
-        if np.count_nonzero(~np.isnan(before)) >= 0.8 * horizon:
+        # Of a bursty series, medians lie well below the mean, and comparing the two would report a fall.
+        is_bursty = estimate.is_lopsided or self.facts.get("floor_share", 0) > 0
+        text = (
+            f"Over the next {words.stretch(horizon)}, the {'median ' * is_bursty}forecast {verb} {words.amount(mean)}"
+        )
+        if not is_bursty and np.count_nonzero(~np.isnan(before)) >= 0.8 * horizon:
             earlier = float(np.nanmean(before))
             when = (
                 f"in the last {words.stretch(horizon)}"
@@ -90,7 +105,7 @@ class Rationale:
             else:
                 facts["last"] = float(median[-1])
                 text += f", and {'rises' if peak else 'falls'} to {words.amount(median[-1])} by the end"
-        self.say(f"{text}.", forecast=facts)
+        self.say(f"{text}{'; bursts are likely on top of that' * is_bursty}.", forecast=facts)
         self._certainty(estimate, {"at the first step": 0, "at the last": -1} if horizon > 1 else {"": 0})
 
     def imputation(self, estimate: Estimate, left_open: int) -> None:
@@ -221,11 +236,20 @@ class Rationale:
             self.say(f"Its level stepped {', then '.join(steps)}{f', and otherwise {trend}' if facts.trend else ''}.")
         else:
             self.say(f"Its level {trend}." if facts.trend else "It shows no steady trend.")
+        if turn := facts.turn:
+            back = (
+                f"fallen by {words.size(turn.size)} from its high"
+                if turn.size < 0
+                else f"risen by {words.size(turn.size)} from its low"
+            )
+            self.say(
+                f"Lately it has {back} {words.at(turn.index)}.", turn={"size": turn.size, **self._place(turn.index)}
+            )
 
     def _outliers(self, facts: Facts) -> None:
         self.facts["outliers"] = {"count": len(facts.outliers)}
-        if facts.outliers:
-            worst, amount = facts.outliers[0], self.words.amount
+        worst, amount = next(iter(facts.outliers), None), self.words.amount
+        if worst and abs(worst.value - worst.expected) > 0.1 * (facts.high - facts.low):  # else too small to report
             which = (
                 "One value stands out:"
                 if len(facts.outliers) == 1

@@ -1,5 +1,6 @@
 """Where tensors live, and what running out of room there looks like to the pipeline."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,12 @@ import torch
 
 def choose_device(stated: str | None) -> str:
     return stated or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def use_one_thread() -> None:
+    """For `mini`. Its matrices are too small to share out, and threads that spin for a busy core slow it tenfold."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
 
 
 @contextmanager

@@ -82,7 +82,10 @@ def _next_period(filled: Floats, calendar: tuple[int, ...], found: dict[int, flo
     periods = np.arange(len(strength))
     # A multiple of a period repeats just as well, but fewer times.
     merit = strength * np.sqrt(steps / periods.clip(min=1) - 1)
-    merit[variance < 0.02 * max(found.values(), default=1e-7)] = 0
+    is_slight = variance < 0.02 * max(found.values(), default=1e-7)
+    for known in found:  # a small difference between two rush hours still makes them one day
+        is_slight[known : 4 * known + 1 : known] = variance[known : 4 * known + 1 : known] < 0.005 * found[known]
+    merit[is_slight] = 0
     for known in found:  # a cycle that drifts leaves a trace at the periods beside it
         merit[np.abs(periods - known) * steps < 2 * periods * known] = 0
     usual = [period for period in calendar if period < len(merit)]

@@ -92,7 +92,9 @@ def _questions(rng: Generator, rows: list[tuple[Sample, int]]) -> tuple[Tensor, 
     shown, tokens = [], []
     for sample, band in rows[:QUESTIONS]:
         values, period = sample.seen[band], sample.cycles[band].period
-        if len(values) > LONGEST_ASKED or not (drawn := draw_question(rng, values, period, tuple(PROMPTS))):
+        if len(values) > LONGEST_ASKED or not (
+            drawn := draw_question(rng, values, period, ("compare", "anomaly", "trend"))
+        ):
             continue
         question, answer = drawn
         asked = crops(values, question)

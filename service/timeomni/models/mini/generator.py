@@ -10,7 +10,7 @@ import torch
 from diffusers.schedulers.scheduling_flow_match_euler_discrete import FlowMatchEulerDiscreteScheduler
 from torch import Tensor
 
-from timeomni.models.device import choose_device, memory_errors
+from timeomni.models.device import choose_device, memory_errors, use_one_thread
 from timeomni.models.mini import companions
 from timeomni.models.mini.canvas import PATCH, TILE, Canvas
 from timeomni.models.mini.drafts import Sketch, crop, sketch
@@ -26,6 +26,7 @@ MARGIN = 512  # pixels that a tile shows beyond those it paints
 
 class MiniGenerator:
     def __init__(self, folder: Path, device: str | None) -> None:
+        use_one_thread()
         self.device = choose_device(device)
         self.painter = Network.load(folder).painter.to(self.device)
         self.scheduler = FlowMatchEulerDiscreteScheduler(num_train_timesteps=1)

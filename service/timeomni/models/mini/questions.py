@@ -9,13 +9,13 @@ from timeomni.arrays import Floats
 from timeomni.bitsi.scale import Scale
 from timeomni.errors import InvalidInput
 from timeomni.insight.answers import SHAPES, cycle_of, departures
-from timeomni.insight.question import Kind, Question, Said
+from timeomni.insight.question import Question, Said
 from timeomni.models.base import Band, Options
 from timeomni.models.mini import layout
 from timeomni.models.mini.layout import Strip
 from timeomni.models.mini.vocabulary import QUESTIONS
 
-PROMPTS: dict[Kind, str] = dict(zip(("compare", "anomaly", "trend"), QUESTIONS, strict=True))
+PROMPTS: dict[str, str] = dict(zip(("compare", "anomaly", "trend"), QUESTIONS, strict=True))
 MOST_CYCLES = 256  # that are judged one by one
 
 

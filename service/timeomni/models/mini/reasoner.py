@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from timeomni.models.device import choose_device, memory_errors
+from timeomni.models.device import choose_device, memory_errors, use_one_thread
 from timeomni.models.mini.layout import Strip, canvases
 from timeomni.models.mini.network import Network
 from timeomni.models.mini.questions import PROMPTS
@@ -20,6 +20,7 @@ from timeomni.models.vllm import Vllm
 
 class LocalReasoner:
     def __init__(self, folder: Path, device: str | None) -> None:
+        use_one_thread()
         self.device = choose_device(device)
         self.reader = Network.load(folder).reader.to(self.device)
 

@@ -10,6 +10,7 @@ from timeomni.arrays import Floats, Mask
 from timeomni.errors import InvalidInput
 from timeomni.insight.facts import measure
 from timeomni.insight.rationale import Rationale
+from timeomni.insight.totals import NODE_LEVELS, error_correlation, mean_of, total_quantiles
 from timeomni.models.base import Model, with_horizon
 from timeomni.pipeline.tasks.base import Entry, PaintingTask, Result, described, estimates
 from timeomni.series.placement import check_reach
@@ -30,6 +31,10 @@ class Completing(PaintingTask, kw_only=True):
 
 
 class Forecast(Completing, kw_only=True):
+    # Where a mean is wanted, `options.levels` also holds the levels to integrate over, and these are the user's.
+    asked_levels: tuple[float, ...] | None = None
+    total_over: int | None = None
+
     def check(self, series: Series) -> None:
         horizon = self.options.horizon
         check_reach(series, horizon)
@@ -52,13 +57,25 @@ class Forecast(Completing, kw_only=True):
 
     def answer(self, series: Series, results: list[Result]) -> Entry:
         (result,) = results
-        estimate = result.estimate
+        estimate, sums = result.estimate, dict[str, Any]()
+        if self.asked_levels is not None:
+            at_nodes, estimate = estimate.at(NODE_LEVELS).quantiles, estimate.at(self.asked_levels)
+            sums["mean"] = mean_of(at_nodes)
+            if self.total_over:
+                sums["total"] = self._total(series, result, at_nodes[:, : self.total_over], estimate.levels)
         if rationale := self.explained(series, result):
             if self.options.steering:
                 rationale.steered(asdict(self.options.steering))
             rationale.forecast(series.values, estimate, result.band.cycles.period)
         numbers = estimates(series, len(series.values), estimate.median, estimate.quantiles, estimate.levels)
-        return self.completed(series, result, rationale, numbers)
+        return self.completed(series, result, rationale, numbers | sums)
+
+    def _total(self, series: Series, result: Result, at_nodes: Floats, levels: tuple[float, ...]) -> Entry:
+        steps = at_nodes.shape[1]
+        correlation = error_correlation(series.values, result.band.cycles.periods, steps)
+        median, *quantiles = total_quantiles(at_nodes, correlation, (0.5, *levels), self.options.seed).tolist()
+        named = dict(zip(map(repr, levels), quantiles, strict=True))
+        return {"steps": steps, "mean": float(mean_of(at_nodes).sum()), "median": median, "quantiles": named}
 
 
 class Impute(Completing, kw_only=True):

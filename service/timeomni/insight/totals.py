@@ -1,0 +1,58 @@
+"""Means, and the total over several steps. Quantiles do not add, so the steps are joined by a Gaussian copula.
+
+The model gives each step's distribution. The history gives how strongly the steps' errors move together.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from timeomni.arrays import Floats
+from timeomni.insight.scores import interpolated
+from timeomni.insight.seasons import take_seasons
+
+NODES = np.linspace(-3, 3, 25)  # of the normal distribution
+NODE_LEVELS: tuple[float, ...] = tuple(ndtr(NODES).tolist())
+_WEIGHTS = np.diff(ndtr([-np.inf, *(NODES[1:] + NODES[:-1]) / 2, np.inf]))
+LOOKBACK, ORIGINS, DRAWS = 4096, 128, 4000
+
+
+def mean_of(at_nodes: Floats) -> Floats:
+    """(nodes, steps) of quantiles to (steps,)."""
+    return at_nodes[0] + _WEIGHTS @ (at_nodes - at_nodes[0])
+
+
+def total_quantiles(at_nodes: Floats, correlation: float, levels: Sequence[float], seed: int) -> Floats:
+    rng = np.random.default_rng(seed)
+    draws = min(max(4_000_000 // at_nodes.shape[1], 400), DRAWS)
+    common, totals = np.sqrt(correlation) * rng.standard_normal(draws), np.zeros(draws)
+    for quantiles in at_nodes.T:
+        totals += np.interp(common + np.sqrt(1 - correlation) * rng.standard_normal(draws), NODES, quantiles)
+    return np.quantile(totals, levels)
+
+
+def error_correlation(history: Floats, periods: Sequence[int], steps: int) -> float:
+    """The mean correlation between the errors of any two of `steps` steps, for a plain forecast from many origins."""
+    times = np.flatnonzero(~np.isnan(history))[-LOOKBACK:]
+    values, times = history[times], times - times[0]
+    length = int(times[-1]) + 1
+    ahead = min(steps, length // 3)
+    if ahead < 2 or len(times) < 8:
+        return 0.5
+    spread_out = np.full(length, np.nan)
+    spread_out[times] = take_seasons(values, times, length, periods)[1]
+    adjusted = interpolated(spread_out, np.arange(length))
+    origins = np.unique(np.linspace(length // 4, length - ahead, ORIGINS).astype(int))
+    futures, sums = adjusted[origins[:, None] + np.arange(ahead)], np.append(0, adjusted.cumsum())
+    # The level is the mean over whichever stretch before each origin forecasts best.
+    stretches = [np.minimum(origins, 4**power) for power in range(6)]
+    misses = min(
+        (futures - ((sums[origins] - sums[origins - stretch]) / stretch)[:, None] for stretch in stretches),
+        key=lambda misses: float(np.abs(misses).mean() + np.sqrt(np.square(misses).mean())),
+    )
+    variances = np.square(misses).mean(0)
+    apart, together = variances.sum(), np.sqrt(variances).sum() ** 2
+    if together <= apart:
+        return 0.5
+    return float(np.clip((np.square(misses.sum(1)).mean() - apart) / (together - apart), 0, 1))

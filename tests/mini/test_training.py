@@ -1,0 +1,98 @@
+import json
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from typer.testing import CliRunner
+
+from tests.api.calls import wave
+from timeomni.bitsi import image
+from timeomni.cli import app
+from timeomni.errors import BadModel, InvalidInput
+from timeomni.models.catalogue import served_models
+from timeomni.models.mini.folder import BUILT_IN, WEIGHTS
+from timeomni.settings import Settings
+from timeomni.training import trainer
+from timeomni.training.trainer import Recipe, train
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+def served(folder):
+    return served_models(Settings(model=str(folder)))["mini"]
+
+
+@pytest.fixture
+def sales(tmp_path):
+    days = pd.date_range("2024-01-01", periods=300)
+    parts = [pd.DataFrame({"unique_id": shop, "ds": days, "y": 9 + wave(300, 7, seed=shop)}) for shop in range(3)]
+    pd.concat(parts).to_csv(tmp_path / "sales.csv", index=False)
+    return tmp_path / "sales.csv"
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_EVERY", 1)
+    recipe = Recipe(steps=2, seed=3)
+    list(train(recipe, tmp_path / "whole"))
+    list(islice(train(recipe, tmp_path / "broken"), 1))
+    assert [step for step, _ in train(recipe, tmp_path / "broken")] == [2]
+    whole, broken = (load_file(tmp_path / name / WEIGHTS) for name in ("whole", "broken"))
+    assert all(torch.equal(whole[name], broken[name]) for name in whole)
+    with pytest.raises(InvalidInput, match="other settings"):
+        list(train(Recipe(steps=5), tmp_path / "whole"))
+
+
+def test_the_command_reports_progress_and_leaves_a_model_to_serve(tmp_path):
+    assert "step 1/1" in run("train", "--out", tmp_path, "--steps", 1)
+    assert served(tmp_path).fingerprint() != served(BUILT_IN).fingerprint()
+
+
+def test_fine_tuning_keeps_the_base_weights_if_they_are_better(sales, tmp_path):
+    said = run("finetune", sales, "--out", tmp_path / "tuned", "--steps", 2, "--learning-rate", 0.3)
+    assert "kept the base weights" in said
+    assert served(tmp_path / "tuned").fingerprint() == served(BUILT_IN).fingerprint()
+    with pytest.raises(InvalidInput, match="already holds a model"):
+        run("finetune", sales, "--out", tmp_path / "tuned")
+
+
+def test_fine_tuning_keeps_the_new_weights_if_they_are_better(sales, tmp_path, monkeypatch):
+    weights = load_file(BUILT_IN / WEIGHTS)
+    weights["painter.head.bias"][36] += 6  # a base that forecasts too high
+    (base := tmp_path / "base").mkdir()
+    save_file(weights, base / WEIGHTS, {"format_version": "1"})
+    monkeypatch.setenv("TIMEOMNI_MODEL", str(base))
+    assert "kept the fine-tuned weights" in run("finetune", sales, "--out", tmp_path / "tuned", "--steps", 4)
+    assert served(tmp_path / "tuned").fingerprint() != served(base).fingerprint()
+
+
+def test_a_folder_of_a_later_format_is_refused(tmp_path):
+    save_file(load_file(BUILT_IN / WEIGHTS), tmp_path / WEIGHTS, {"format_version": "2"})
+    with pytest.raises(BadModel, match="format version 2"):
+        served(tmp_path)
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["synthetic", "own"])
+def test_the_suite_derives_its_questions_from_its_samples(sales, tmp_path, own):
+    out = tmp_path / "suite"
+    run("suite", *[sales] * own, "--out", out, "--count", 2)
+    forecast, gaps, asked = (
+        json.loads((out / f"{name}.jsonl").read_text().splitlines()[0])
+        for name in ("forecasting", "imputation", "understanding")
+    )
+    assert "restore the masked right side" in forecast["instruction"]
+    assert "missing cycles" in gaps["thinking"]
+    source, target = (np.array(Image.open(out / forecast[side])) for side in ("source_image", "target_image"))
+    assert not source[:, -200:].any() and target[:, -200:].any()
+
+    variables = len(forecast["statements"])
+    assert asked["image"] == forecast["target_image"]
+    assert [turn["from"] for turn in asked["conversations"]] == ["human", "gpt"] * 6
+    assert f"Answer: The image encodes {variables} variables" in asked["conversations"][1]["value"]
+    first, last = image.band_rows(variables, variables)
+    assert target[first : last + 1, :, (variables - 1) % 3].any()
