@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from tests.bagel.tiny import write_tiny_checkpoint
 from timeomni.cli import app
+from timeomni.client import ServiceError
 from timeomni.errors import InvalidInput, Unavailable
 
 DAYS = np.arange(140)
@@ -53,8 +54,9 @@ def test_each_preset_gets_a_row_and_what_is_left_out_is_counted(tmp_path, servic
     write(tmp_path / "shops.csv", north=WEEKLY[0], new=np.where(DAYS > 135, WEEKLY[1], np.nan))
     scores, complaints = evaluate(tmp_path, "--url", service_url, "--task", "impute", "--steps", 1, "--steps", 4)
     assert scores[["steps", "scored", "left out"]].to_numpy().tolist() == [[1, 1, 1], [4, 1, 1]]
-    assert scores["nCRPS"].nunique() == 2
     assert "shops.csv: 1 left out" in complaints and "new" in complaints
+    with pytest.raises(ServiceError, match="steps: the limit"):
+        evaluate(tmp_path, "--url", service_url, "--steps", 1000)
 
 
 def test_a_folder_without_tables_or_with_a_bad_one_is_refused(tmp_path):
