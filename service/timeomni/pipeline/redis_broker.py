@@ -193,7 +193,7 @@ class RedisBroker(Broker):
             await asyncio.wait([self._listener])
         await self._redis.aclose()
 
-    async def _run(self, operation: str, *payloads: bytes, after: Sequence[Any] = (), **arguments: Any) -> Any:
+    async def _run(self, operation: str, *payloads: bytes, after: Any = (), **arguments: Any) -> Any:
         """One operation of the script, in one round trip. `after` is a command to send ahead of it."""
         command = ("EVALSHA", _SCRIPT_NAME, 0, operation, msgspec.json.encode(arguments), *payloads)
         with _reaching():
