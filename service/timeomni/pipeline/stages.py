@@ -21,8 +21,9 @@ class Stages(Generic[P]):
         """Loads what these stages need of the model, and no more."""
         self.model, self.served = model, tuple(stages)
         self.batch_cost = model.costs.batch
-        self._reasoner = model.load_reasoner(device, vllm_url) if Stage.REASON in stages else None
+        # The generator comes first, since a reasoner in the same process may share its weights.
         self._generator = model.load_generator(device) if Stage.GENERATE in stages else None
+        self._reasoner = model.load_reasoner(device, vllm_url) if Stage.REASON in stages else None
         self.fingerprint = model.fingerprint() if self._reasoner or self._generator else ""
 
     def check(self) -> None:

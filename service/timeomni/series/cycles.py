@@ -44,9 +44,12 @@ def detect(values: Floats, calendar: tuple[int, ...] = (), period: int | None = 
         best = known or _next_period(np.interp(np.arange(times[-1] + 1), times, rest), calendar, found)
         if not best:
             break
-        phases = times % best
         swings = rest - moving_level(rest, times, int(times[-1]) + 1, best)[times]
-        seasonal = (np.bincount(phases, swings) / np.bincount(phases).clip(min=1))[phases]
+        # The ends of a series pull the autocorrelation's peak by up to a percent, so the folds beside it are tried.
+        reach = 0 if known or best in calendar else min(-(-best // 100) * (best > 30), 4)
+        folds = {near: _row_means(swings, times % near) for near in range(best - reach, best + reach + 1)}
+        folds = {near: fold for near, fold in folds.items() if near == best or 2 * near <= times[-1]}
+        best, seasonal = max(folds.items(), key=lambda fold: float(fold[1] @ fold[1]))
         rest, found[best] = rest - seasonal, float(seasonal.var())
         if len(found) == 1:  # a jump in the level would hide a longer cycle
             rest = take_shifts(rest, smallest=0.2)[1]
@@ -64,6 +67,11 @@ def moving_level(values: Floats, times: Ints, steps: int, period: int) -> Floats
     level[:first] = level[first] + (level[first] - level[first + reach]) / reach * np.arange(first, 0, -1)
     level[last:] = level[last] + (level[last] - level[last - reach]) / reach * np.arange(steps - last)
     return level
+
+
+def _row_means(values: Floats, phases: Ints) -> Floats:
+    """Each value's row's mean."""
+    return (np.bincount(phases, values) / np.bincount(phases).clip(min=1))[phases]
 
 
 def _tamed(values: Floats) -> Floats:
@@ -181,4 +189,9 @@ def _main_two(found: dict[int, float], calendar: tuple[int, ...]) -> tuple[int, 
                 found[long] += found.pop(short)
                 break
     two = sorted(sorted(found, key=found.__getitem__)[-2:])
-    return tuple(two if not two or found[two[0]] > 0.1 * found[two[-1]] else reversed(two))
+    if len(two) < 2:
+        return tuple(two)
+    # The shorter is the main one, unless it is slight, or is merely a strong harmonic of the longer.
+    short, long = two
+    least = 0.5 if long % short == 0 and short not in calendar else 0.1
+    return (short, long) if found[short] > least * found[long] else (long, short)
