@@ -31,7 +31,8 @@ class NumberAxis(Struct, frozen=True, tag=True):
         numbers = self.first + np.arange(start, stop) * self.step
         reach = float(np.abs(numbers).max(initial=abs(self.first) + self.step))
         if self.first.is_integer() and self.step.is_integer() and reach < 2**62:
-            return [int(self.first) + position * int(self.step) for position in range(start, stop)]
+            whole: list[float] = [int(self.first) + position * int(self.step) for position in range(start, stop)]
+            return whole
         places = 14 - math.floor(math.log10(reach))  # drops the float error, so that -0.3 + 3 * 0.1 is 0
         return [round(number, places) for number in numbers.tolist()]
 
