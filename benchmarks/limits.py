@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--wait", type=float, default=LIMITS.sync_timeout_s, help="seconds; raise it on a busy machine")
     arguments, failed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as folder, Stack(Path(folder)) as stack:
-        service = stack.start("serve", sync_timeout_s=arguments.wait).ready(timeout_s=arguments.wait)
+        service = stack.start("serve", sync_timeout_s=arguments.wait).ready()
         process = Path(f"/proc/{service.popen.pid}")
         print("| Case | Body, MB | Status | Reply, MB | Peak, GB | Target, GB |\n|---|---|---|---|---|---|")
         for name in arguments.cases or CASES:
