@@ -137,6 +137,10 @@ class Model(ABC, Generic[P]):
         """Estimated seconds for one question. Writing is a small part of painting."""
         return self.cost(1, steps, 0, self.settle(Options(steps=1)))
 
+    def image_bytes(self, steps: int) -> int:
+        """About the most that one series' `images` take in a reply."""
+        return 8 * steps
+
     @abstractmethod
     def lay_out(self, bands: Sequence[Band], options: Options) -> list[P]: ...
 

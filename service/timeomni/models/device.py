@@ -25,3 +25,5 @@ def memory_errors() -> Iterator[None]:
     except torch.OutOfMemoryError as error:
         torch.cuda.empty_cache()
         raise MemoryError(str(error)) from None
+    except torch.AcceleratorError as error:  # it sticks to the process, and would fail every later piece
+        raise SystemExit(f"The GPU failed ({type(error).__name__}), so this process ends.") from None

@@ -45,9 +45,14 @@ class Plan:
             )
         for piece in pieces:
             piece.cost = 1e-4 if piece.problem else task.cost(model, piece.series)
+            if piece.cost > settings.stuck_s * 0.6:  # a worker would be taken for stuck
+                raise TooLarge(
+                    f"{piece.name} alone needs about {piece.cost:,.0f} s. Ask for less, such as fewer windows."
+                )
         count = sum(len(piece.series) for piece in pieces)
         points = sum(len(series.values) * (1 + len(series.covariates)) for series in usable)
         held = points * BYTES_PER_POINT + numbers * BYTES_PER_NUMBER + count * BYTES_PER_SERIES
+        held += task.images * sum(model.image_bytes(len(series.values) + task.options.horizon) for series in usable)
         if held > settings.max_held_bytes:
             raise TooLarge(f"The request needs {held:,} bytes, and the limit is {settings.max_held_bytes:,}. Split it.")
         chunks = [Chunk(task, part, request_id) for part in _by_cost(pieces, model.costs.batch)]

@@ -66,6 +66,9 @@ class TimeOmniVL(Model[Sheet]):
     def asking_cost(self, steps: int) -> float:
         return THOUGHT_S
 
+    def image_bytes(self, steps: int) -> int:
+        return 4 * SIDE * SIDE
+
     def lay_out(self, bands: Sequence[Band], options: Options) -> list[Sheet]:
         sheets = layout.lay_out(bands, options, templated=self.settings.thought == "templated")
         images = len(sheets) * (options.samples or 1)
