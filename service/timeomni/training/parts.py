@@ -62,10 +62,12 @@ def season(rng: Generator, steps: int, period: float, smooth: bool) -> Floats:
     if period < 2:
         return np.zeros(steps)
     time = np.arange(steps) + rng.integers(int(period))
-    if period >= 24 and chance(rng, 0.05):
+    if period >= 24 and chance(rng, 0.15):
         time[rng.integers(steps) :] += rng.choice([-1, 1]) * round(period / 24)
     phases = (time % period * (int(period) / period)).astype(int)
     values = _profile(rng, int(period), smooth)[phases]
+    for start in rng.integers(steps, size=rng.choice([0] * 6 + [1, 3])):  # habits change, or a timetable does
+        values[start:] += rng.uniform(0.2, 0.8) * (_profile(rng, int(period), smooth)[phases] - values)[start:]
     for _ in range(rng.choice([0, 1, 1, 2])):
         drift = wander(rng, steps, period * log_uniform(rng, 1, 40), 2)
         values = values + log_uniform(rng, 0.05, 0.5) * drift * _profile(rng, int(period), smooth)[phases]
@@ -87,7 +89,7 @@ def _profile(rng: Generator, period: int, smooth: bool) -> Floats:
 
 
 def with_days_off(rng: Generator, workdays: Floats, day: float) -> Floats:
-    """Give weekends and the odd holiday a profile of their own, and each weekday its own size."""
+    """Give weekends and the odd holiday a profile of their own, and each weekday its own size and habits."""
     steps, length = len(workdays), int(day)
     night = int(workdays[:length].argmin()) if chance(rng, 0.8) else rng.integers(length)
     days = (np.arange(steps) - night) // length + 1
@@ -95,6 +97,8 @@ def with_days_off(rng: Generator, workdays: Floats, day: float) -> Floats:
     off = np.array([0, 0, 0, 0, rng.uniform(0, 0.2), rng.uniform(0.5, 1), 1])[weekday]
     off[rng.random(len(off)) < 0.03 * chance(rng, 0.6)] = 1
     low = workdays.min()
+    habits = log_uniform(rng, 0.02, 0.4) * np.stack([_profile(rng, length, smooth=False) for _ in range(7)])
+    workdays = workdays + habits[weekday[days], np.arange(steps) % length] * np.minimum(workdays - low, 1)
     other = rng.uniform(0, 0.8) * season(rng, steps, day, smooth=True)
     weekend = low + (workdays - low) * rng.uniform(0.1, 1.1) + other * np.minimum(workdays - low + 0.1, 1)
     values = workdays + off[days] * (weekend - workdays - rng.uniform(0, 0.5) * chance(rng, 0.5))

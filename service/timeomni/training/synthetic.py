@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
+from scipy.ndimage import uniform_filter1d
 
 from timeomni.arrays import Floats
 from timeomni.training import parts
@@ -51,6 +52,8 @@ def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
     if longer > 0 and chance(rng, 0.6 if longer == 365.25 else 0.1):
         level += log_uniform(rng, 0.5, 5) * parts.season(rng, steps, longer, smooth=True)
     values = standard(season + level) + log_uniform(rng, 0.003, 0.5) * parts.noise(rng, steps)
+    if chance(rng, 0.2):  # an instrument that is sampled far more often than it changes
+        values = standard(uniform_filter1d(values, int(rng.integers(2, max(memory // 8, 2) + 2)), mode="nearest"))
     if chance(rng, 0.3):  # calm spells and wild ones
         values *= np.exp(rng.uniform(0.1, 0.5) * parts.wander(rng, steps, memory * log_uniform(rng, 2, 30), 1))
     shape = rng.random()
@@ -136,6 +139,13 @@ def _machine(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
         values += log_uniform(rng, 0.03, 1) * parts.wander(rng, steps, log_uniform(rng, 3, steps + 3), 1)
     if chance(rng, 0.5):
         values += log_uniform(rng, 0.3, 3) * parts.spikes(rng, steps)
+    if has_cycle and chance(rng, 0.4):  # a job whose size differs from run to run, or from spell to spell
+        sizes = (
+            parts.regimes(rng, steps)
+            if chance(rng, 0.6)
+            else parts.wander(rng, steps, cycle * log_uniform(rng, 1, 20), 1)
+        )
+        values += log_uniform(rng, 3, 40) * parts.pulses(rng, steps, cycle) * np.exp(0.6 * sizes)
     return _rounded(rng, values)
 
 

@@ -24,8 +24,11 @@ def companions_of(bands: Floats, wanted: Mask, periods: Ints) -> tuple[Floats, F
         return companions, shares
 
     canvas = Canvas(list(bands), periods)
-    guess = canvas.season + canvas.in_time.mean(canvas.adjusted, 1)
-    filled = np.where(canvas.observed, canvas.values, guess)
+    # Gaps take whichever guess does better on the band's observed steps, except that a long one needs the season.
+    line, seasonal = canvas.in_time.mean(canvas.values, 1), canvas.season + canvas.in_time.mean(canvas.adjusted, 1)
+    is_smooth = canvas.average(np.abs(line - canvas.values) - np.abs(seasonal - canvas.values)) < 0
+    is_short = canvas.in_time.gap_before + canvas.in_time.gap_after < np.maximum(periods[:, :1] / 8, 4)
+    filled = np.where(canvas.observed, canvas.values, np.where(is_smooth & is_short, line, seasonal))
     # Each band also offers its square, since demand rises in both heat and cold.
     offers = np.concatenate([filled, np.square(np.tanh(filled / 3) * 3) / 2])[:, -steps:]
     whole = Canvas(list(offers), np.tile(periods, (2, 1)))
