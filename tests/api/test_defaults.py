@@ -142,6 +142,7 @@ def test_a_short_series_gets_open_intervals_and_a_warning(api, steps):
 def test_one_point_is_carried_on_with_a_warning(api):
     answer = forecast(api, [None, 4.5, None])
     assert answer["values"] == [4.5] * 3 and "short_history" in warnings(answer)
+    assert answer["quantiles"]["0.1"][0] < 4.5 < answer["quantiles"]["0.9"][0]
 
 
 def test_every_horizon_up_to_the_stated_limit_is_answered(api):

@@ -13,6 +13,7 @@ from timeomni.insight.seasons import take_seasons
 
 FALSE_ALARMS = 0.002  # the chance of any alarm in a series of plain normal noise
 LEAST_NOISE = 0.02  # sigmas; a series with no noise is not judged on its rounding
+SMALLEST_NUMBER = 1e-200  # of noise, in any units, so that a score is finite
 _LEVEL_WIDTH, _TRAILING_WIDTH, _LOCAL_WIDTH = 11, 7, 41  # observed values
 
 
@@ -91,7 +92,7 @@ def expect_latest(values: Floats, periods: Sequence[int], last: int, sensitivity
     noise = max(_spread(misses - lag), 0.9 * _spread(misses[-_LOCAL_WIDTH:] - lag)) * optimism
     judged = times[known:]
     expected = (seasonal + level + lag)[known:] * unit + scale.centre
-    noises = np.full(len(judged), max(noise, LEAST_NOISE) * unit)
+    noises = np.full(len(judged), max(max(noise, LEAST_NOISE) * unit, SMALLEST_NUMBER))
     return Expectation(judged, values[judged], expected, noises, threshold_for(min(known, 200), sensitivity))
 
 

@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter1d
 
 from timeomni.arrays import Floats, Ints, median
 from timeomni.bitsi.scale import Scale
-from timeomni.insight.anomalies import Anomaly, Expectation, level_and_noise, threshold_for
+from timeomni.insight.anomalies import SMALLEST_NUMBER, Anomaly, Expectation, level_and_noise, threshold_for
 from timeomni.insight.seasons import Season, take_seasons
 from timeomni.series.shifts import take_shifts
 
@@ -72,7 +72,7 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
         noise = np.maximum(noise, busy.mean() - sigmas.min())
     expected = scale.restore(sigmas - rest + level).clip(low, high)
     threshold = threshold_for(len(times), sensitivity)
-    expectation = Expectation(times, observed, expected, noise * scale.sigma, threshold)
+    expectation = Expectation(times, observed, expected, np.maximum(noise * scale.sigma, SMALLEST_NUMBER), threshold)
     rest = np.where(np.abs(rest - level) > threshold * noise, level, rest)
 
     shifts, rest = take_shifts(rest, SMALLEST_SHIFT)

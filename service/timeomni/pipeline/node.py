@@ -10,6 +10,7 @@ from timeomni.logs import log
 from timeomni.models.base import Model
 from timeomni.pipeline.broker import Broker
 from timeomni.pipeline.dispatch import Dispatcher
+from timeomni.pipeline.memory import keep_trimming
 from timeomni.pipeline.messages import Stage
 from timeomni.pipeline.stages import Stages
 from timeomni.pipeline.watch import Watch
@@ -49,9 +50,11 @@ class Node:
         self._loops = [asyncio.create_task(loop) for loop in (self.watch.run(), *(w.run() for w in self.workers))]
         for loop in self._loops:
             loop.add_done_callback(_report)
+        trimming = asyncio.create_task(keep_trimming())
         try:
             yield
         finally:
+            trimming.cancel()
             self._loops[0].cancel()
             for worker in self.workers:
                 worker.stop()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import field
+from scipy.special import ndtri
 
 from timeomni.arrays import Floats, Ints, Mask, Pixels
 from timeomni.bitsi.grid import fold
@@ -18,6 +19,7 @@ from timeomni.series.series import Notice
 
 CONTEXT = 2048  # steps of history, unless long cycles or a long horizon call for more
 LONGEST_CONTEXT = 16_384
+FEWEST_FOR_CONSTANT = 3  # fewer show no spread, and are given one of half their size
 FEWEST_FOR_LINE = 5  # fewer points lie on a line too easily
 PIXELS_PER_PASS = 16_384  # with padding; more falls out of the CPU's cache
 NOTABLE = 0.1  # share of a band's moves that another must explain to be named
@@ -50,7 +52,7 @@ class Frame:
         first, last = values[times[0]], values[times[-1]]
         if len(times) >= FEWEST_FOR_LINE and first != last:
             line = first + (last - first) / (times[-1] - times[0]) * (np.arange(len(values)) - times[0])
-            if np.abs(values - line)[times].max() <= 1e-7 * abs(last - first):
+            if np.abs(values - line)[times].max() <= 1e-7 * abs(last - first) + 4 * np.spacing(abs(first) + abs(last)):
                 return cls(start, line, Scale(0.0, 0.0))  # without its trend, a straight line is a constant
         return cls(start, 0.0, Scale.of(values))
 
@@ -104,6 +106,8 @@ def read(bands: Sequence[Band], strips: Sequence[Strip], options: Options) -> li
         if painting is None:  # a constant is not painted
             painting = np.zeros((1 + len(options.levels), np.count_nonzero(wanted)))
         rows = frame.scale.restore(painting) + np.broadcast_to(frame.line, wanted.shape)[wanted]
+        if not frame.scale.sigma and np.count_nonzero(~np.isnan(band.values)) < FEWEST_FOR_CONSTANT:
+            rows[1:] += ndtri(options.levels)[:, None] * (abs(frame.scale.centre) / 2 or 1.0)
         completions.append(Completion(rows[0], rows[1:], _notices(frame, band, options), drivers.get(index, {})))
     return completions
 
@@ -134,7 +138,10 @@ def canvases(strips: Sequence[Strip]) -> Iterator[tuple[list[int], Canvas]]:
 
 
 def _pixels(bands: Sequence[Band], frames: list[Frame]) -> Floats:
-    rows = [f.scale.normalise(band.values[f.start :] - f.line) for band, f in zip(bands, frames, strict=True)]
+    rows = [
+        f.scale.normalise(band.values[f.start :] - f.line) * bool(f.scale.sigma)
+        for band, f in zip(bands, frames, strict=True)
+    ]
     return np.stack(rows, dtype=np.float32)
 
 

@@ -20,7 +20,8 @@ class Neighbours:
     def __init__(self, observed: Mask, periods: Ints) -> None:
         """`observed` is (bands, steps) and `periods` is (bands,)."""
         bands, steps = observed.shape
-        layouts = [_layout(steps, int(period)) for period in periods]
+        layout = _layout if steps <= 16_384 else _layout.__wrapped__  # long ones would pin too much memory
+        layouts = [layout(steps, int(period)) for period in periods]
         order = (np.stack([order for order, _ in layouts]) + np.arange(bands)[:, None] * steps).ravel()
         row = np.stack([row for _, row in layouts]) + (periods.cumsum() - periods)[:, None]
 

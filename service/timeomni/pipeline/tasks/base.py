@@ -153,7 +153,11 @@ def _doubts(band: Band) -> list[Notice]:
     observed = int(np.count_nonzero(~np.isnan(band.values)))
     if observed >= SHORT_HISTORY or not band.wanted.any():
         return []
-    spread = "The intervals are rough" if np.nanmin(band.values) < np.nanmax(band.values) else "They show no spread"
+    spread = (
+        "The intervals are rough"
+        if np.nanmin(band.values) < np.nanmax(band.values)
+        else "They show no spread to size an interval by"
+    )
     return [Notice("short_history", f"Observed values: only {observed}. {spread}, so treat the answer as a guess.")]
 
 
