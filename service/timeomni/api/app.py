@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.responses import Response
 
-from timeomni.api import openapi, problems, replies, routes
+from timeomni.api import openapi, page, problems, replies, routes
 from timeomni.api.exchange import Exchange
 from timeomni.api.observe import Observe
 from timeomni.api.timegpt import routes as timegpt
@@ -54,5 +54,6 @@ def gateway_app(node: Node) -> FastAPI:
     app.state.exchange = Exchange(node)
     app.include_router(routes.router)
     app.include_router(timegpt.router)
+    app.include_router(page.router)
     openapi.install(app)
     return app
