@@ -11,9 +11,9 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response, StreamingResponse
 
-from timeomni.api import intake, problems, replies
+from timeomni.api import frames, intake, problems, replies, tables
 from timeomni.api.requests import SeriesRequest
-from timeomni.errors import CallerLeft, InvalidInput, Overloaded, TooLarge
+from timeomni.errors import CallerLeft, Conflict, InvalidInput, Overloaded, TooLarge
 from timeomni.pipeline.dispatch import Plan
 from timeomni.pipeline.messages import JobState, Status
 from timeomni.pipeline.node import Node
@@ -35,28 +35,61 @@ class Exchange:
         key = None if waits else request.headers.get("idempotency-key")
         if key and len(key) > 256:
             raise InvalidInput("Idempotency-Key: at most 256 characters are allowed.")
+        headers, query = request.headers, request.query_params
+        answer = tables.Answer.wanted(headers, query)
+        frames.check_rows(request.url.path.rsplit("/", 1)[1], answer.rows)
+
+        def is_table(body: bytes) -> bool:
+            return tables.is_table(headers.get("content-type", ""), body)
 
         def planned(body: bytes) -> tuple[Plan, str]:
-            digest = hashlib.sha256(request.url.path.encode() + body).hexdigest() if key else ""
+            digest = hashlib.sha256(f"{request.url.path}?{query}\n".encode() + body).hexdigest() if key else ""
+            if is_table(body):
+                models, request_id = self.node.models, request.state.request_id
+                return tables.plan(kind, body, headers, query, models, self.settings, request_id), digest
+            tables.refuse_unknown(query, (), "with a JSON body, options go in the body")
             parsed = intake.parse(kind, body, self.settings)
             return intake.plan(parsed, self.node.models, self.settings, request.state.request_id), digest
 
-        plan, digest = await self.read(request, planned, waits, may_repeat=bool(key))
+        plan, digest = await self.read(request, planned, waits, may_repeat=bool(key), is_heavy=is_table)
         request.state.model = plan.model.name
         if waits:
-            return _json(await while_connected(request, self.dispatcher.run(plan, owner)))
+            return await self._answer(answer, await while_connected(request, self.dispatcher.run(plan, owner)))
         state = await self.dispatcher.start(plan, owner, key, digest)
-        headers = {"Location": f"/v1/jobs/{state.job.id}", "Preference-Applied": "respond-async"}
-        return Response(_job(state, request).model_dump_json(exclude_none=True), 202, headers, "application/json")
+        accepted = {"Location": f"/v1/jobs/{state.job.id}{answer.query}", "Preference-Applied": "respond-async"}
+        return Response(_job(state, request).model_dump_json(exclude_none=True), 202, accepted, "application/json")
 
     async def report(self, request: Request, state: JobState) -> Response:
         request.state.model = state.job.model
         job = _job(state, request).model_dump_json(exclude_none=True).encode()
+        tables.refuse_unknown(request.query_params, (), "a job takes only `format` and `rows`")
+        if (answer := tables.Answer.wanted(request.headers, request.query_params)).format != "json":
+            # Only the table itself comes with 200, so that nothing else is saved as one.
+            if state.status is Status.SUCCEEDED:
+                return await self._answer(answer, await self.dispatcher.result(state))
+            if state.ended:
+                raise state.problem.as_error() if state.problem else Conflict("The job was cancelled. Send it again.")
+            return Response(job, 202, media_type="application/json")
         if state.status is not Status.SUCCEEDED:
             return _json([job])
         return _json([job[:-1], b',"result":', *await self.dispatcher.result(state), b"}"])
 
-    async def read(self, request: Request, parse: Callable[[bytes], T], waits: bool, may_repeat: bool = False) -> T:
+    async def _answer(self, answer: tables.Answer, reply: list[bytes]) -> Response:
+        if answer.format == "json":
+            return _json(reply)
+        if sum(map(len, reply)) <= SMALL_BODY:
+            return await asyncio.to_thread(answer.response, reply)
+        async with self._parsing:
+            return await asyncio.to_thread(answer.response, reply)
+
+    async def read(
+        self,
+        request: Request,
+        parse: Callable[[bytes], T],
+        waits: bool,
+        may_repeat: bool = False,
+        is_heavy: Callable[[bytes], bool] = lambda _: False,
+    ) -> T:
         """The parsed body. Refusals come before it is read where its length is declared, and else as it grows."""
         declared, parts, size = int(request.headers.get("content-length", 0)), [], 0
         self._check(declared, self._bytes_in_hand + declared)
@@ -70,7 +103,7 @@ class Exchange:
                     size += len(part)
                     self._bytes_in_hand += len(part)
                     self._check(size, self._bytes_in_hand)
-            if size <= SMALL_BODY:
+            if size <= SMALL_BODY and not is_heavy(b"".join(parts)):  # a small file may unpack to a large table
                 return parse(b"".join(parts))
             async with self._parsing:
                 parts = [b"".join(parts)]

@@ -76,7 +76,7 @@ def plan(request: SeriesRequest, models: dict[str, Model[Any]], settings: Settin
 
 
 def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: Settings) -> Iterator[Piece[Any]]:
-    placer, usable, points = _placer(request), [], 0
+    placer, usable, points = placer_for(request), [], 0
     for index, sent in enumerate(request.series):
         series = Series(index=index, id=sent.id, values=np.empty(0))
         try:
@@ -103,7 +103,7 @@ def _pieces(request: SeriesRequest, model: Model[Any], task: AnyTask, settings: 
     yield from (Piece(usable[start : start + together]) for start in range(0, len(usable), together))
 
 
-def _placer(request: SeriesRequest) -> Placer:
+def placer_for(request: SeriesRequest) -> Placer:
     if request.timezone is not None:
         try:
             ZoneInfo(request.timezone)

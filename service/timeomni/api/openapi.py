@@ -3,15 +3,17 @@
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import models_json_schema
 
-from timeomni.api import replies
+from timeomni.api import replies, tables
 from timeomni.api.problems import MEDIA_TYPE
+from timeomni.api.requests import SeriesRequest
 
 _REFERENCE = "#/components/schemas/{model}"
 _MEANINGS = {
-    400: "The body is not JSON.",
+    400: "The body is neither JSON nor a table.",
     401: "The API key is missing or wrong.",
     404: "There is no such job.",
     409: "The Idempotency-Key was used for another request.",
@@ -27,24 +29,51 @@ _HEADERS = {
 _bodies: set[type[BaseModel]] = {replies.Problem}
 
 
+def _files(*formats: str) -> dict[str, Any]:
+    return {tables.MEDIA_TYPES[name]: {"schema": {"type": "string", "format": "binary"}} for name in formats}
+
+
+ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"content": _files("csv", "parquet")},
+    202: {"model": replies.Job, "description": "A job that has not ended."},
+}
+
+
+def in_query(fields: dict[str, FieldInfo], note: str = "") -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "in": "query",
+            "description": note + (field.description or ""),
+            "schema": TypeAdapter(list[str] if name == "questions" else field.annotation).json_schema(),
+        }
+        for name, field in fields.items()
+    ]
+
+
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {
         status: {"description": _MEANINGS[status], "content": {MEDIA_TYPE: _of(replies.Problem)}} for status in statuses
     }
 
 
-def work_route(request: type[BaseModel], reply: type[BaseModel]) -> dict[str, Any]:
+def work_route(request: type[SeriesRequest], reply: type[BaseModel]) -> dict[str, Any]:
     """The arguments of a route that takes series."""
     _bodies.add(request)
     return {
         "response_model": reply,
-        "responses": {202: {"model": replies.Job, "description": "A job."}} | problems(400, 409, 413, 422, 429, 503),
+        "responses": ANSWERS | problems(400, 409, 413, 422, 429, 503),
         "openapi_extra": {
-            "requestBody": {"required": True, "content": {"application/json": _of(request)}},
+            "requestBody": {
+                "required": True,
+                "content": {"application/json": _of(request)} | _files(*tables.MEDIA_TYPES),
+            },
             "parameters": [
                 {"name": name, "in": "header", "description": meaning, "schema": {"type": "string", "maxLength": 256}}
                 for name, meaning in _HEADERS.items()
-            ],
+            ]
+            + in_query(tables.Answer.model_fields)
+            + in_query(tables.parameters(request), "With a table. "),
         },
     }
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from timeomni.cli import evaluate, models, servers
+from timeomni.cli import evaluate, models, servers, tables
 from timeomni.errors import TimeOmniError
 
 app = typer.Typer(
@@ -13,12 +13,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (servers, models, evaluate):
+for commands in (tables, servers, models, evaluate):
     app.add_typer(commands.app)
 
 
 def main() -> None:
     try:
         app()
-    except TimeOmniError as error:
+    except (TimeOmniError, OSError) as error:
         sys.exit(f"timeomni: {error}")

@@ -1,0 +1,51 @@
+"""A picture of the first few series and their answers."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from timeomni.api.frames import Entry
+from timeomni.client import Client
+from timeomni.series.tables import Table
+
+_OF_THE_AXIS = ("freq", "timezone", "time_unit", "end", "absent", "duplicates", "model")
+
+
+def histories_of(client: Client, table: Table, entries: list[Entry], options: dict[str, Any]) -> list[Entry]:
+    """Each series on its grid, which is what imputing no gap returns."""
+    by_id = {one.id: one for one in table.series}
+    few = replace(table, series=[by_id[entry["id"]] for entry in entries])
+    axis = {name: options[name] for name in _OF_THE_AXIS if name in options}
+    return list(client.entries("impute", few, max_gap=0, rationale=False, **axis))
+
+
+def draw(path: Path, histories: list[Entry], entries: list[Entry]) -> None:
+    figure = Figure(figsize=(11, 0.6 + 2.4 * len(entries)), layout="constrained")
+    for axes, history, entry in zip(
+        figure.subplots(len(entries), squeeze=False)[:, 0], histories, entries, strict=True
+    ):
+        parts = entry.get("windows") or ([entry] if "values" in entry else [])
+        shown = max(200, 5 * sum(len(part["values"]) for part in parts)) if parts else len(history["values"])
+        for part in parts:
+            times, levels = _times(part["timestamps"]), [np.array(q, float) for q in part["quantiles"].values()]
+            marked = {"marker": ".", "markevery": part["filled"]} if "filled" in part else {}
+            axes.plot(times, np.array(part["values"], float), color="C1", linewidth=1.2, **marked)
+            if len(levels) > 1:
+                axes.fill_between(times, levels[0], levels[-1], color="C1", alpha=0.25, linewidth=0)
+        axes.plot(_times(history["timestamps"][-shown:]), np.array(history["values"][-shown:], float), linewidth=1.2)
+        if found := entry.get("anomalies"):
+            axes.plot(_times([one["time"] for one in found]), [one["value"] for one in found], "o", color="C3")
+        axes.set_title(str(entry["id"]), loc="left", parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+        figure.savefig(path, dpi=120)
+
+
+def _times(stamps: list[Any]) -> Any:
+    """On the wall clock."""
+    return pd.to_datetime([stamp[:19] for stamp in stamps], format="ISO8601") if isinstance(stamps[0], str) else stamps

@@ -1,0 +1,190 @@
+"""From a file's bytes to its grid of cells. Limits are checked before the memory is spent."""
+
+import csv
+import datetime as dt
+import io
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from timeomni.errors import InvalidInput, Malformed, TimeOmniError, TooLarge
+from timeomni.series.series import Notice
+from timeomni.series.tables.cells import Grid, Kind, kind_of, quoted
+from timeomni.series.tables.header import HEAD, under_header
+from timeomni.series.tables.table import TableOptions
+
+_OTHER_FORMATS = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook", b"\x1f\x8b": "gzip", b"%PDF": "a PDF"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    bytes: float = float("inf")  # once unpacked
+    cells: float = float("inf")
+    columns: float = float("inf")
+    series: float = float("inf")
+
+    def check(self, **sizes: int) -> None:
+        for name, size in sizes.items():
+            if size > (limit := getattr(self, name)):
+                raise TooLarge(f"The table holds more than the limit of {limit:,} {name}. Split it.")
+
+
+def read_grid(data: bytes, options: TableOptions, limits: Limits) -> Grid:
+    if data.startswith(b"PAR1"):
+        with _reading("Parquet"):
+            return _parquet(data, limits)
+    if data.startswith(b"PK\x03\x04"):
+        with _reading("an xlsx workbook"):
+            return _workbook(data, options, limits)
+    for start, name in _OTHER_FORMATS.items():
+        if data.startswith(start):
+            raise Malformed(f"The file is {name}. Send CSV, Parquet or xlsx.")
+    return _csv(data, options, limits)
+
+
+def frame_grid(frame: pd.DataFrame | pd.Series) -> Grid:
+    """An index is a column too, unless it only counts rows."""
+    frame = pd.DataFrame(frame)
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels = [level for level in levels if level.dtype.kind not in "iu" or level.name is not None]
+    columns = [pd.Series(level) for level in levels if level.name not in frame.columns]
+    columns += [column for _, column in frame.items()]
+    names = ["/".join(map(str, c.name)) if isinstance(c.name, tuple) else str(c.name) for c in columns]
+    names = ["index" if column.name is None else name for column, name in zip(columns, names, strict=True)]
+    return Grid(names, columns, np.arange(1, len(frame) + 1), typed=True)
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (TimeOmniError, MemoryError):
+        raise
+    except Exception:  # a damaged file can raise nearly anything inside its library
+        raise Malformed(f"The file cannot be read as {kind}. It may be cut short; save it again.") from None
+
+
+def _csv(data: bytes, options: TableOptions, limits: Limits) -> Grid:
+    try:
+        text = data.decode(options.encoding).removeprefix("\ufeff").replace("\0", "")
+    except UnicodeError:
+        raise InvalidInput(
+            f"The file is not {options.encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or set `encoding` "
+            "to what it is, such as cp1252 or utf-16."
+        ) from None
+    except (LookupError, ValueError):
+        raise InvalidInput(f"`encoding`: {options.encoding!r} is unknown. Use one such as cp1252.") from None
+    if not text.strip():
+        raise Malformed("The file is empty.")
+    try:
+        heads = {mark: _head(text, mark, options) for mark in options.delimiter or ",;\t|"}
+        delimiter = max(heads, key=lambda mark: _fitness(heads[mark]))
+        width = max(map(len, heads[delimiter]))
+        limits.check(columns=width, cells=width * max(text.count("\n"), text.count("\r")))
+        data, text = text.encode(errors="replace"), ""
+        cells = pd.read_csv(
+            io.BytesIO(data),
+            sep=delimiter,
+            names=range(width),
+            dtype="str",
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except (csv.Error, ValueError) as error:
+        raise Malformed(
+            f"The file is not well-formed CSV: {str(error).split('C error: ')[-1].strip()}. Put quotes around any "
+            "cell that holds the delimiter, and close every quote."
+        ) from None
+    return under_header(cells, options.header_row, delimiter, [])
+
+
+def _head(text: str, delimiter: str, options: TableOptions) -> list[list[str]]:
+    lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text[:2_000_000]))
+    rows: list[list[str]] = []
+    try:
+        rows.extend(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), HEAD))
+    except csv.Error:  # by the wrong delimiter, a wide row is one oversized field
+        if options.delimiter:
+            raise
+    return rows or [[""]]
+
+
+def _fitness(rows: list[list[str]]) -> tuple[int, int, int]:
+    """The right delimiter leaves the most digits in whole numbers and dates, and then the most rows of one width."""
+    whole = [cell for row in rows for cell in row[:100] if kind_of(cell) in (Kind.NUMBER, Kind.DATE)]
+    width, count = Counter(len(row) for row in rows if row or len(rows) == 1).most_common(1)[0] if any(rows) else (0, 0)
+    return sum(character.isdigit() for cell in whole for character in cell), count, width
+
+
+def _parquet(data: bytes, limits: Limits) -> Grid:
+    file = pq.ParquetFile(pa.BufferReader(data))
+    groups = [file.metadata.row_group(place) for place in range(file.num_row_groups)]
+    chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
+    limits.check(
+        columns=file.metadata.num_columns,
+        cells=max(sum(chunk.num_values for chunk in chunks), sum(g.num_rows * g.num_columns for g in groups)),
+        bytes=sum(chunk.total_uncompressed_size for chunk in chunks),
+    )
+    kinds = (pa.types.is_primitive, pa.types.is_decimal, pa.types.is_dictionary, pa.types.is_string_view)
+    kinds += (pa.types.is_string, pa.types.is_large_string)
+    flat = [field.name for field in file.schema_arrow if any(is_kind(field.type) for is_kind in kinds)]
+    # As dictionaries, a long text that is repeated in a million rows takes its room once.
+    table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat).read(flat, use_threads=False)
+    grid = frame_grid(table.to_pandas(date_as_object=False))
+    if nested := [name for name in file.schema_arrow.names if name not in flat]:
+        grid.notices.append(Notice("columns_ignored", f"Columns of lists or bytes were not used: {quoted(nested)}."))
+    return grid
+
+
+def _workbook(data: bytes, options: TableOptions, limits: Limits) -> Grid:
+    import openpyxl  # slow to import, and most files are not workbooks
+
+    limits.check(bytes=sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no data
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    shown = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
+    title = options.sheet or shown[0]
+    if title not in sheets:
+        raise InvalidInput(f"`sheet`: there is no sheet {title[:60]!r} among {quoted(sheets)}.")
+    sheets[title].reset_dimensions()  # some programs write wrong ones
+    rows, width, size = list[list[str]](), 1, 0
+    for cells in sheets[title].iter_rows(values_only=True):
+        rows.append([_cell_text(cell) for cell in cells])
+        width, size = max(width, len(cells)), size + sum(map(len, rows[-1]))
+        limits.check(columns=width, cells=width * len(rows), bytes=size)
+    others = f"Only the sheet {title!r} was read. Set `sheet` for another of {quoted(shown)}."
+    try:
+        notices = [Notice("sheets_ignored", others)] if len(shown) > 1 and not options.sheet else []
+        return under_header(pd.DataFrame(rows, dtype="str").fillna(""), options.header_row, None, notices)
+    except Malformed as error:
+        raise InvalidInput(f"{error} {others if len(shown) > 1 else ''}".strip()) from None
+
+
+def _cell_text(cell: object) -> str:
+    match cell:
+        case None:
+            return ""
+        case float() if not cell.is_integer():
+            return repr(cell) if "e" in repr(cell) else f"{cell!r}e0"  # so that its point cannot be read as thousands
+        case float():
+            return f"{cell:.0f}"
+        case dt.datetime():
+            moment = pd.Timestamp(cell).round("s" if abs(cell.microsecond - 500_000) > 495_000 else "ms")
+            is_midnight_ending = moment.date() == dt.date(1900, 1, 1) and moment == moment.normalize()
+            return "24:00" if is_midnight_ending else moment.isoformat().removesuffix("T00:00:00")
+        case dt.timedelta():
+            minutes, seconds = divmod(round(cell.total_seconds()), 60)
+            return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    return str(cell)
