@@ -26,9 +26,10 @@ def ask(api, body, route="forecast", headers=None, **query):
         saved("to_parquet"),
         saved("to_excel"),
         "\ufeffSales\n\n" + LONG[::-1].to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y"),
+        "Source:,till\n\n" + LONG.set_index("ds").y.rename("a").to_csv(),
         LONG.set_index("ds").y.rename("a").to_csv() + "Total,99999\n",
     ],
-    ids=["parquet", "xlsx", "continental", "wide"],
+    ids=["parquet", "xlsx", "continental", "details", "wide"],
 )
 def test_a_table_saved_another_way_holds_the_same_series(api, body):
     (series,) = ask(api, body, "impute").json()["series"]

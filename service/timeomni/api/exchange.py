@@ -40,7 +40,7 @@ class Exchange:
         frames.check_rows(request.url.path.rsplit("/", 1)[1], answer.rows)
 
         def is_table(body: bytes) -> bool:
-            return tables.is_table(headers.get("content-type", ""), body)
+            return tables.is_table(headers.get("content-type", ""), body) or (not body and bool(query))
 
         def planned(body: bytes) -> tuple[Plan, str]:
             digest = hashlib.sha256(f"{request.url.path}?{query}\n".encode() + body).hexdigest() if key else ""

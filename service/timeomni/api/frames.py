@@ -78,14 +78,14 @@ def with_datetimes(table: pd.DataFrame, timezone: str | None = None) -> pd.DataF
                 times = (
                     times.tz_convert(timezone) if timezone and zoned.any() else pd.to_datetime(texts, format="ISO8601")
                 )
-            return table.assign(**{TIME: times.take(codes, fill_value=pd.NaT)})
+            return table.assign(**{TIME: times.take(codes, fill_value=np.nan)})
     return table
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    guarded = {}
-    for name in table.select_dtypes("str").columns.drop(TIME, errors="ignore"):
+    guarded: Columns = {}
+    for name in [name for name in table.columns if name != TIME and table[name].dtype == "str"]:
         codes, texts = pd.factorize(table[name])
         guarded[name] = np.array([*(_FORMULA.sub("'", text).replace("\r", "\n") for text in texts), None])[codes]
     return table.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()

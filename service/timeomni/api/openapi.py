@@ -40,12 +40,13 @@ ANSWERS: dict[int | str, dict[str, Any]] = {
 
 
 def in_query(fields: dict[str, FieldInfo], note: str = "") -> list[dict[str, Any]]:
+    kinds: dict[str, Any] = {name: field.annotation for name, field in fields.items()} | {"questions": list[str]}
     return [
         {
             "name": name,
             "in": "query",
             "description": note + (field.description or ""),
-            "schema": TypeAdapter(list[str] if name == "questions" else field.annotation).json_schema(),
+            "schema": TypeAdapter(kinds[name]).json_schema(),
         }
         for name, field in fields.items()
     ]

@@ -126,8 +126,8 @@ def plan(
 
     planned = intake.plan(request, models, settings, request_id)
     usable = [one for chunk in planned.chunks for piece in chunk.pieces if not piece.problem for one in piece.series]
-    for one in usable:
-        one.notices = [*(table.notices if one is usable[0] else ()), *notices.get(one.index, ()), *one.notices]
+    for own in usable:
+        own.notices = [*(table.notices if own is usable[0] else ()), *notices.get(own.index, ()), *own.notices]
     return planned
 
 
@@ -173,8 +173,9 @@ def _question(text: str) -> dict[str, str]:
 
 def _sent(one: TableSeries, bounds: list[float | None] | None) -> SeriesIn:
     """Its arrays stand in for lists. The reader has checked them."""
-    covariates = {name: Covariate.model_construct(past=past) for name, past in one.covariates.items()}
-    return SeriesIn.model_construct(**vars(one) | {"covariates": covariates, "bounds": bounds})
+    fields: dict[str, Any] = vars(one) | {"bounds": bounds}
+    fields["covariates"] = {name: Covariate.model_construct(past=past) for name, past in fields["covariates"].items()}
+    return SeriesIn.model_construct(**fields)
 
 
 def _set_future_apart(sent: SeriesIn, one: TableSeries, placer: Placer, horizon: int, known: set[str]) -> list[Notice]:
@@ -194,7 +195,7 @@ def _set_future_apart(sent: SeriesIn, one: TableSeries, placer: Placer, horizon:
     later = {one.timestamps[row] for row in rows[steps:] if row >= 0} if futures and placer.end is None else set()
     past = np.array([stamp not in later for stamp in one.timestamps])
     sent.timestamps = [stamp for stamp in one.timestamps if stamp not in later]
-    sent.values = one.values[past]  # type: ignore[assignment]
+    sent.values = one.values[past]
     sent.covariates = {
         name: Covariate.model_construct(past=values[past], future=futures.get(name))
         for name, values in one.covariates.items()

@@ -25,8 +25,10 @@ _CLOCK = re.compile(rf"{CLOCK}(?: ?- ?{CLOCK})?")
 _NUMBER = re.compile(r"[-+\u2212($€£¥₹ ]*[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)?[ %$€£¥₹)]*|[-+]?inf(?:inity)?")
 _DATE = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}([-/])\d\d?\1\d{{1,4}}|\d\d?\. ?\d\d?\. ?(?:\d\d){{1,2}}|\d{{4}}\.\d\d?\.\d\d?"
-    rf"|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?{MONTH}[a-z]*[-/., ]*\d[-/\dsthnrd., ]*|\d{{4}}[- ]{MONTH}[a-z]*"
-    r"|\d{4}[-/]\d\d|\d\d?/\d{4}|\d{4}[- ]?[qw]\d\d?|q\d[-/ ]?\d{4}|\d{8}(?=[t ]\d\d:))(?:[t, ].*)?"
+    rf"|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?{MONTH}[a-z]*[-/., ]*\d{{1,4}}(?:st|nd|rd|th)?"
+    rf"(?:(?:[-/.]|,? )\d{{2,4}})?|\d{{4}}[- ]{MONTH}[a-z]*"
+    r"|\d{4}[-/]\d\d|\d\d?/\d{4}|\d{4}[- ]?[qw]\d\d?|q\d[-/ ]?\d{4}|\d{8}(?=[t ]\d\d:))"
+    r"(?:(?:t|,? +)\d\d?:[-+:. \da-z]*)?"
 )
 _SAMPLE = 64  # cells that tell a column's kind
 

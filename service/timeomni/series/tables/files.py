@@ -122,7 +122,8 @@ def _head(text: str, delimiter: str, options: TableOptions) -> list[list[str]]:
 
 def _fitness(rows: list[list[str]]) -> tuple[int, int, int]:
     """The right delimiter leaves the most digits in whole numbers and dates, and then the most rows of one width."""
-    whole = [cell for row in rows for cell in row[:100] if kind_of(cell) in (Kind.NUMBER, Kind.DATE)]
+    split = [row[:100] for row in rows if len(row) != 1 or row[0].count(",") < 2]
+    whole = [cell for row in split for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.DATE)]
     width, count = Counter(len(row) for row in rows if row or len(rows) == 1).most_common(1)[0] if any(rows) else (0, 0)
     return sum(character.isdigit() for cell in whole for character in cell), count, width
 
@@ -136,8 +137,8 @@ def _parquet(data: bytes, limits: Limits) -> Grid:
         cells=max(sum(chunk.num_values for chunk in chunks), sum(g.num_rows * g.num_columns for g in groups)),
         bytes=sum(chunk.total_uncompressed_size for chunk in chunks),
     )
-    kinds = (pa.types.is_primitive, pa.types.is_decimal, pa.types.is_dictionary, pa.types.is_string_view)
-    kinds += (pa.types.is_string, pa.types.is_large_string)
+    kinds = [pa.types.is_primitive, pa.types.is_decimal, pa.types.is_dictionary, pa.types.is_string_view]
+    kinds += [pa.types.is_string, pa.types.is_large_string]
     flat = [field.name for field in file.schema_arrow if any(is_kind(field.type) for is_kind in kinds)]
     # As dictionaries, a long text that is repeated in a million rows takes its room once.
     table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat).read(flat, use_threads=False)

@@ -82,7 +82,9 @@ def _data_rows(grid: Grid, timing: Timing) -> Mask:
     notes = []
     for row, written in zip(suspects[~is_blank][-10_000:], cells[~is_blank][-10_000:].tolist(), strict=True):
         is_total = any(_TOTAL.fullmatch(key(cell)) for cell in written)
-        is_words = not any(kind_of(cell) is Kind.NUMBER for cell in written)
+        is_words = kind_of(written[place]) is not Kind.DATE and not any(
+            kind_of(cell) is Kind.NUMBER for cell in written
+        )
         if timing.column is None:  # only what cannot be a step
             is_total &= bool(timing.dated) is False and not kept[row + 1 :].any()
             is_words &= bool(timing.dated) and sum(map(bool, written)) == 1

@@ -140,7 +140,8 @@ def _ids(grid: Grid, free: list[int], moments: np.ndarray | None, has_values: bo
     rows = len(grid.rows)
     if moments is None or moments.max() + 1 > 0.9 * rows:  # times hardly repeat, so a text is a label or a remark
         labels = [p for p in codes if _LIKELY_IDS.fullmatch(key(grid.names[p])) and codes[p].max() < rows / 3]
-        return labels or [place for place in texts if place in codes and not codes[place].any()][:1]
+        is_single = has_values or sum(grid.kinds[place] is Kind.NUMBER for place in free) == 1
+        return labels or [place for place in texts if is_single and place in codes and not codes[place].any()][:1]
 
     def repeats(places: list[int]) -> int:
         return int(pd.DataFrame({-1: moments} | {place: codes[place] for place in places}).duplicated().sum())

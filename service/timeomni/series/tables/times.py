@@ -55,7 +55,7 @@ def read_times(values: pd.Index, options: TableOptions, serials: bool) -> Times:
     if options.date_format not in (None, "number"):
         return _formatted(texts, options.date_format or "")
     if texts.str.fullmatch(_ISO).all():
-        return Times(texts.tolist())
+        return Times([*texts.tolist()])
     numbers = np.array(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), float)
     if options.date_format or np.isfinite(numbers).mean() > 0.5:
         _require(np.isfinite(numbers), "is not a number, as the other times are. Correct it.")
@@ -174,6 +174,6 @@ def _is_even(dates: Stamps) -> bool:
     return bool(len(gaps) and gaps.max() <= 4 * gaps.min())  # which allows for a long weekend
 
 
-def _require(valid: np.ndarray, complaint: str) -> None:
+def _require(valid: np.ndarray | pd.Index, complaint: str) -> None:
     if not valid.all():
         raise Unreadable(valid.argmin(), complaint)
