@@ -1,7 +1,7 @@
 """From a request body to a plan: everything that can be checked before any work is queued."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
@@ -63,7 +63,7 @@ def explain(error: ValidationError) -> TimeOmniError:
     return InvalidInput(" ".join(f"{place}: {', or '.join(texts)}." for place, texts in reasons.items()))
 
 
-def plan(request: SeriesRequest, models: dict[str, Model[Any]], settings: Settings, request_id: str) -> Plan:
+def plan(request: SeriesRequest, models: Mapping[str, Model[Any]], settings: Settings, request_id: str) -> Plan:
     model = models.get(request.model or next(iter(models)))
     if model is None:
         raise InvalidInput(f"model: {request.model!r} is not served here. Choose from {', '.join(models)}.")
