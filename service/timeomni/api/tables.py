@@ -1,7 +1,7 @@
 """Tables over HTTP: a file as the body with its options in the query, and a file as the answer."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -96,7 +96,7 @@ def plan(
     body: bytes,
     headers: Headers,
     query: QueryParams,
-    models: dict[str, Model[Any]],
+    models: Mapping[str, Model[Any]],
     settings: Settings,
     request_id: str,
 ) -> Plan:
