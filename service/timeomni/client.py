@@ -253,7 +253,7 @@ def read(data: Source, options: Mapping[str, Any]) -> Table:
         if isinstance(value, str) and TableOptions.model_fields[name].default == []:
             stated[name] = [value]
     try:
-        return read_table(data, TableOptions(**stated))
+        return read_table(data, TableOptions(**stated), timezone=options.get("timezone"))
     except ValidationError as error:
         raise InvalidInput(" ".join(f"`{fault['loc'][0]}`: {fault['msg']}." for fault in error.errors())) from None
 

@@ -79,3 +79,10 @@ def test_rows_past_the_last_value_are_a_covariates_future(api):
     (series,) = ask(api, table[::-1].to_csv(index=False), horizon=2, covariates="price").json()["series"]
     assert series["timestamps"] == expected["timestamps"]
     assert series["values"] == pytest.approx(expected["values"], rel=1e-4)
+
+
+def test_a_csv_answer_has_the_mean_and_the_total(api):
+    (series,) = ask(api, CSV, horizon=3, mean=True, total_over=2).json()["series"]
+    table = pd.read_csv(io.StringIO(ask(api, CSV, horizon=3, mean=True, total_over=2, format="csv").text))
+    assert table["mean"].tolist() == pytest.approx(series["mean"], rel=1e-4)
+    assert table.total_median.tolist() == pytest.approx([series["total"]["median"]] * 3, rel=1e-4)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from timeomni.api.requests import LARGEST, SeriesIn, SeriesRequest
 from timeomni.api.tasks import task_of
@@ -23,7 +23,7 @@ from timeomni.series.series import MOST_STEPS, Covariate, Series
 from timeomni.series.step import parse_freq
 from timeomni.settings import Settings
 
-Request = TypeVar("Request", bound=SeriesRequest)
+Request = TypeVar("Request", bound=BaseModel)
 _KINDS = ("str", "int", "float")
 
 

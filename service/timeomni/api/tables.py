@@ -107,9 +107,8 @@ def plan(
     options = _validated(TableOptions, {name: stated.pop(name) for name in TableOptions.model_fields if name in stated})
     request = _request(kind, stated)
     most = settings.max_series
-    table = read_table(
-        body, options, Limits(settings.max_body_bytes, CELLS_PER_POINT * settings.max_points, most + 16, most)
-    )
+    limits = Limits(settings.max_body_bytes, CELLS_PER_POINT * settings.max_points, most + 16, most)
+    table = read_table(body, options, limits, request.timezone)
 
     end = request.end
     if isinstance(end, str) and not isinstance(table.series[0].timestamps[0], str):

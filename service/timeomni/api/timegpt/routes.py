@@ -52,7 +52,7 @@ def _serving(kind: type[calls.Call]) -> Any:
         settings = exchange.settings
 
         def planned(body: bytes) -> tuple[calls.Call, Plan]:
-            call = intake.parse(kind, body, settings)  # type: ignore[type-var]
+            call = intake.parse(kind, body, settings)
             most = 16 * settings.max_series  # counted before each becomes an object
             if len(call.series.sizes) * (1 + len(call.series.X or ())) > most:
                 raise TooLarge(f"The body holds more than the limit of {most:,} series and covariates.")

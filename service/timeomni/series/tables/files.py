@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,10 @@ from timeomni.series.series import Notice
 from timeomni.series.tables.cells import Grid, Kind, kind_of, quoted
 from timeomni.series.tables.header import HEAD, under_header
 from timeomni.series.tables.table import TableOptions
+from timeomni.series.tables.unpacking import parquet_pages, workbook_blocks
 
 _OTHER_FORMATS = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook", b"\x1f\x8b": "gzip", b"%PDF": "a PDF"}
+_STRING_BYTES = 128  # that a workbook's shared string takes once loaded, beside its letters
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,8 @@ def _parquet(data: bytes, limits: Limits) -> Grid:
         cells=max(sum(chunk.num_values for chunk in chunks), sum(g.num_rows * g.num_columns for g in groups)),
         bytes=sum(chunk.total_uncompressed_size for chunk in chunks),
     )
+    for size in accumulate(parquet_pages(data, chunks)):
+        limits.check(bytes=size)
     kinds = [pa.types.is_primitive, pa.types.is_decimal, pa.types.is_dictionary, pa.types.is_string_view]
     kinds += [pa.types.is_string, pa.types.is_large_string]
     flat = [field.name for field in file.schema_arrow if any(is_kind(field.type) for is_kind in kinds)]
@@ -151,7 +155,11 @@ def _parquet(data: bytes, limits: Limits) -> Grid:
 def _workbook(data: bytes, options: TableOptions, limits: Limits) -> Grid:
     import openpyxl  # slow to import, and most files are not workbooks
 
-    limits.check(bytes=sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+    archive, unpacked, strings = zipfile.ZipFile(io.BytesIO(data)), 0, 0
+    limits.check(bytes=sum(member.file_size for member in archive.infolist()))
+    for more_bytes, more_strings in workbook_blocks(archive):  # openpyxl loads all shared strings before any row
+        unpacked, strings = unpacked + more_bytes, strings + more_strings
+        limits.check(cells=strings, bytes=unpacked + _STRING_BYTES * strings)
     with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no data
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     sheets = {sheet.title: sheet for sheet in book.worksheets}

@@ -15,6 +15,7 @@ from timeomni.errors import InvalidInput, Malformed
 from timeomni.series.series import Notice
 from timeomni.series.stamps import Stamp
 from timeomni.series.tables.cells import Grid, Kind, distinct, key, kind_of, quoted, texts_of
+from timeomni.series.tables.days import Days
 from timeomni.series.tables.files import Limits, frame_grid, read_grid
 from timeomni.series.tables.numbers import read_numbers
 from timeomni.series.tables.roles import STEP_NAMES, Timing, find_roles, find_timing
@@ -26,7 +27,9 @@ _TOTAL = re.compile(r"(grand|sub)?(totals?|totale|sum|summe|gesamt|average|mean|
 _LONGEST_ID = 256
 
 
-def read_table(source: Source, options: TableOptions | None = None, limits: Limits | None = None) -> Table:
+def read_table(
+    source: Source, options: TableOptions | None = None, limits: Limits | None = None, timezone: str | None = None
+) -> Table:
     """`source` is a file's bytes or path, or a DataFrame. A file's format is told by its first bytes."""
     options, limits = options or TableOptions(), limits or Limits()
     if isinstance(source, pd.DataFrame | pd.Series):
@@ -48,7 +51,8 @@ def read_table(source: Source, options: TableOptions | None = None, limits: Limi
     if timing.across:
         cells = np.column_stack([numbers[place] for place in timing.across])
         times, stamp_of = _cell_times(grid, timing, options, moments, times)
-        series = list(_across(groups, cells, stamp_of, times))
+        days = Days(times.stamps, timezone) if timing.clocks else None
+        series = list(_across(groups, cells, stamp_of, times, days))
     else:
         names = [grid.names[place] for place in roles.values]
         if len(set(names)) < len(names):
@@ -203,10 +207,11 @@ def _down(
             yield TableSeries(label, column[rows], timestamps, informing)
 
 
-def _across(groups: dict[str | int | None, Ints], cells: Floats, stamp_of: Ints, times: Times) -> Iterator[TableSeries]:
+def _across(
+    groups: dict[str | int | None, Ints], cells: Floats, stamp_of: Ints, times: Times, days: Days | None
+) -> Iterator[TableSeries]:
     stamps = np.array(times.stamps, object)
     for group, rows in groups.items():
-        values, codes = cells[rows].ravel(), stamp_of[rows].ravel()
-        # The column for the hour that repeats in autumn is empty on all other days.
-        spare = np.isnan(values) & pd.Index(codes).duplicated()
-        yield TableSeries("y" if group is None else group, values[~spare], stamps[codes[~spare]].tolist())
+        own = cells[rows], stamp_of[rows]
+        values, codes = days.readings(*own) if days else (own[0].ravel(), own[1].ravel())
+        yield TableSeries("y" if group is None else group, values, stamps[codes].tolist())
