@@ -1,3 +1,8 @@
+import io
+import subprocess
+import sys
+
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,3 +39,60 @@ def test_a_refusal_carries_the_servers_explanation(client):
     with pytest.raises(ServiceError, match="freq 'often'") as refusal:
         client.impute(SHOPS, id_columns="shop", freq="often")
     assert refusal.value.status == 422 and refusal.value.request_id
+
+
+class Gate(httpx.HTTPTransport):
+    """Before the real service. `refusal` may answer a posted table in its place."""
+
+    def __init__(self, refusal):
+        super().__init__()
+        self.refusal = refusal
+
+    def handle_request(self, request):
+        refused = request.method == "POST" and self.refusal(pd.read_parquet(io.BytesIO(request.read())))
+        return refused or super().handle_request(request)
+
+
+def problem(status, detail, **headers):
+    headers["Content-Type"] = "application/problem+json"
+    return httpx.Response(status, json={"status": status, "detail": detail}, headers=headers)
+
+
+def test_a_busy_service_is_asked_again_after_the_time_that_it_names(service_url, monkeypatch):
+    waits, refusals = (
+        [],
+        iter([problem(429, "Busy.", **{"Retry-After": "7"}), problem(503, "Busy.", **{"Retry-After": "3"})]),
+    )
+    monkeypatch.setattr(module.time, "sleep", waits.append)
+    with Client(service_url, transport=Gate(lambda _: next(refusals, None))) as client:
+        assert len(client.forecast(SHOPS, 2, id_columns="shop", rationale=False)) == 6
+    assert waits == [7, 3]
+
+
+def test_a_wait_beyond_the_clients_patience_is_an_error(service_url):
+    gate = Gate(lambda _: problem(429, "The queue is full.", **{"Retry-After": "600"}))
+    with Client(service_url, patience_s=60, transport=gate) as client, pytest.raises(ServiceError, match="is full"):
+        client.forecast(SHOPS, 2, id_columns="shop")
+
+
+def test_too_large_a_table_is_halved_until_it_fits(client, service_url):
+    gate = Gate(lambda table: problem(413, "Too many points.") if len(table) > len(HOURS) else None)
+    with Client(service_url, transport=gate) as limited:
+        halved = limited.forecast(SHOPS, 2, id_columns="shop", rationale=False)
+    pd.testing.assert_frame_equal(halved, client.forecast(SHOPS, 2, id_columns="shop", rationale=False), rtol=1e-3)
+
+
+@pytest.mark.parametrize("multivariate", [False, True])
+def test_what_cannot_be_halved_is_refused_with_the_servers_reason(service_url, multivariate):
+    gate = Gate(lambda _: problem(413, "Too many points."))
+    with Client(service_url, transport=gate) as client, pytest.raises(ServiceError, match="Too many points"):
+        client.forecast(SHOPS, 2, id_columns="shop", multivariate=multivariate)
+
+
+def test_a_forecast_never_imports_torch(service_url):
+    script = f"""
+import sys
+from timeomni.client import Client
+print(len(Client({service_url!r}).forecast(b"y\\n1\\n2\\n3\\n4\\n", 2)), "torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["2", "False"]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from timeomni.api.frames import Entry
@@ -33,15 +34,30 @@ def draw(path: Path, histories: list[Entry], entries: list[Entry]) -> None:
         shown = max(200, 5 * sum(len(part["values"]) for part in parts)) if parts else len(history["values"])
         for part in parts:
             times, levels = _times(part["timestamps"]), [np.array(q, float) for q in part["quantiles"].values()]
-            marked = {"marker": ".", "markevery": part["filled"]} if "filled" in part else {}
-            axes.plot(times, np.array(part["values"], float), color="C1", linewidth=1.2, **marked)
+            dots = part.get("filled", [0] if len(times) == 1 else [])  # a line of one point is invisible
+            style = {"marker": ".", "markevery": dots, "label": "filled" if "filled" in part else "estimate"}
+            axes.plot(times, np.array(part["values"], float), color="C1", linewidth=1.2, **style)
             if len(levels) > 1:
-                axes.fill_between(times, levels[0], levels[-1], color="C1", alpha=0.25, linewidth=0)
-        axes.plot(_times(history["timestamps"][-shown:]), np.array(history["values"][-shown:], float), linewidth=1.2)
+                low, *_, high = map(float, part["quantiles"])
+                band = f"{100 * low:g}% to {100 * high:g}%"
+                axes.fill_between(times, levels[0], levels[-1], color="C1", alpha=0.25, linewidth=0, label=band)
+        past = np.array(history["values"][-shown:], float)
+        axes.plot(_times(history["timestamps"][-shown:]), past, linewidth=1.2, label="history")
         if found := entry.get("anomalies"):
-            axes.plot(_times([one["time"] for one in found]), [one["value"] for one in found], "o", color="C3")
+            axes.plot(
+                _times([one["time"] for one in found]),
+                [one["value"] for one in found],
+                "o",
+                color="C3",
+                label="anomaly",
+            )
+        if isinstance(history["timestamps"][0], str):
+            concise = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_formatter(concise)
         axes.set_title(str(entry["id"]), loc="left", parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
+    keys = {label: key for axes in figure.axes for key, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys), frameon=False)
     with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
         figure.savefig(path, dpi=120)
 

@@ -14,11 +14,11 @@ _MOMENT = pd.Timedelta(seconds=1)
 
 class Days:
     def __init__(self, stamps: list[Stamp], timezone: str | None) -> None:
-        self._wall = wall = pd.to_datetime(stamps, format="ISO8601")
+        self._wall = wall = pd.to_datetime(list(map(str, stamps)), format="ISO8601")
         self._skipped, self._other_name = np.zeros(len(wall), bool), np.full(len(wall), -1)
         with suppress(KeyError, ValueError, OSError):  # an unknown zone is refused with the other options
             zone, first_pass = ZoneInfo(timezone or "UTC"), np.ones(len(wall), bool)
-            self._skipped = wall.tz_localize(zone, ambiguous=first_pass, nonexistent="NaT").isna()
+            self._skipped = np.asarray(wall.tz_localize(zone, ambiguous=first_pass, nonexistent="NaT").isna())
             # The instant of a change has two names, and a column named for its interval's end uses the old clock's.
             before = (wall - _MOMENT).tz_localize(zone, ambiguous=first_pass, nonexistent="NaT")
             renamed = (before + _MOMENT).tz_localize(None)
