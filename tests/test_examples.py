@@ -15,7 +15,7 @@ import pytest
 
 ROOT, ADDRESS = Path(__file__).parents[1], "http://127.0.0.1:8000"
 BLOCK = re.compile(r"(<!-- not run: .+ -->\s*)?^```(sh|python)\n((?s:.*?))^```", re.MULTILINE)
-COMMAND = re.compile(r"\btimeomni (forecast|impute|understand|backtest)\b")
+COMMAND = re.compile(r"\btimeomni (forecast|impute|understand|backtest|finetune|suite)\b")
 
 
 def examples(page):

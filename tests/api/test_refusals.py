@@ -23,7 +23,8 @@ def limits(api):
 
 @pytest.mark.parametrize("body", [b"", b'{"series": [', b"\xff\xfe", b"[" * 5000])
 def test_a_body_that_is_not_json_gets_a_reason(api, body):
-    assert "not JSON" in problem(api.post("/v1/forecast", content=body), 400)
+    reply = api.post("/v1/forecast", content=body, headers={"Content-Type": "application/json"})
+    assert "not JSON" in problem(reply, 400)
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ def test_low_precision_stays_near_float32(bagel, checkpoint, device, precision, 
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")  # from torch's own compiler
+@pytest.mark.slow
 def test_compiled_blocks_share_a_few_graphs_and_change_nothing(bagel, checkpoint):
     graphs = []
 

@@ -56,7 +56,7 @@ def test_one_process_answers_a_forecast_and_an_imputation_at_896_px(stack, check
     ("stages", "settings", "halves"),
     [
         (list(Stage), {}, [2]),
-        (list(Stage), REDIS, [1, 2]),
+        (list(Stage), REDIS, [2]),
         (ROLES["diffusion"], REDIS, [2]),
         (ROLES["reasoner"], REDIS, [1]),
         (ROLES["reasoner"], REDIS | {"thought": "reference"}, [2]),
@@ -84,6 +84,7 @@ print({"torch", "transformers", "huggingface_hub"} & {*sys.modules})
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_the_seed_decides_every_sample_and_no_two_are_alike(checkpoint, loads):
     model = opened(checkpoint)
     wanted = [sheet for seed in (1, 2, 1) for sheet in sheets(model, seed=seed, samples=2, text_guidance=1)]

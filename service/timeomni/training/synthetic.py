@@ -53,7 +53,7 @@ def _sensor(rng: Generator, steps: int, cycle: float, longer: float) -> Floats:
         level += log_uniform(rng, 0.5, 5) * parts.season(rng, steps, longer, smooth=True)
     values = standard(season + level) + log_uniform(rng, 0.003, 0.5) * parts.noise(rng, steps)
     if chance(rng, 0.2):  # an instrument that is sampled far more often than it changes
-        values = standard(uniform_filter1d(values, int(rng.integers(2, max(memory // 8, 2) + 2)), mode="nearest"))
+        values = standard(uniform_filter1d(values, int(rng.integers(2, max(int(memory) // 8, 2) + 2)), mode="nearest"))
     if chance(rng, 0.3):  # calm spells and wild ones
         values *= np.exp(rng.uniform(0.1, 0.5) * parts.wander(rng, steps, memory * log_uniform(rng, 2, 30), 1))
     shape = rng.random()
