@@ -15,3 +15,9 @@ def median(values: Floats) -> float:
     """The median of finite values. On short arrays a sort is several times faster than `np.median`."""
     ordered = np.sort(values)
     return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)
+
+
+def variance(values: Floats) -> float:
+    """Of finite values. Likewise several times faster than `np.var`."""
+    centred = values - values.sum() / len(values)
+    return float(centred @ centred) / len(values)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timeomni.arrays import Floats, median
+from timeomni.arrays import Floats, median, variance
 
 MAD_PER_SIGMA = 0.6745
 SIGMAS_PER_UNIT = 4.0
@@ -26,7 +26,7 @@ class Scale:
         if not reach:
             return cls(centre, 0.0)
         # Dividing first keeps the squares inside float64, whatever the user's units.
-        std = float(((observed - centre) / reach).std()) * reach
+        std = variance((observed - centre) / reach) ** 0.5 * reach
         return cls(centre, median(distances) / MAD_PER_SIGMA / 2 + std / 2)
 
     def normalise(self, values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from timeomni.arrays import Floats, Ints, median
+from timeomni.arrays import Floats, Ints, median, variance
 from timeomni.bitsi.scale import Scale
 from timeomni.insight.anomalies import SMALLEST_NUMBER, Anomaly, Expectation, level_and_noise, threshold_for
 from timeomni.insight.seasons import Season, take_seasons
@@ -112,7 +112,7 @@ def _clear_trend(values: Floats, times: Ints, noise: float) -> float:
     slope = float(offsets @ values / (offsets @ offsets))
     change, rest = slope * span, values - slope * offsets
     chance = 3 * np.sqrt(12 / len(values))  # three standard errors of the change, in units of scatter
-    if abs(change) <= max(max(1.5, chance) * float(rest.std()), 0.3):
+    if abs(change) <= max(max(1.5, chance) * variance(rest) ** 0.5, 0.3):
         return 0.0
     # Where the trend bends, a line misses its ends, and they are what a reader compares.
     end = max(len(values) // 25, 3)

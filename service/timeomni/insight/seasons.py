@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import Floats, Ints, variance
 from timeomni.bitsi.grid import fold
 from timeomni.series.cycles import moving_level
 
@@ -33,11 +33,11 @@ def take_seasons(values: Floats, times: Ints, steps: int, periods: Sequence[int]
         # Gaps and spikes bend the level where they meet a cycle, so it is found again without them.
         rough = row_medians(swings, times, steps, period)[phases]
         misses = swings - rough
-        limit = 4 * np.abs(misses).mean()
+        limit = 4 * np.abs(misses).sum() / len(misses)
         calm = values - rough - (misses - misses.clip(-limit, limit))
         swings = values - moving_level(calm, times, steps, period)[times]
         profile = row_medians(swings, times, steps, period)
-        strength = 1 - np.var(swings - profile[phases]) / (np.var(swings) or 1.0)
+        strength = 1 - variance(swings - profile[phases]) / (variance(swings) or 1.0)
         seasons.append(Season(profile, steps - period, max(float(strength), 0.0)))
         values = values - profile[phases]
     return seasons, values
@@ -48,5 +48,5 @@ def row_medians(values: Floats, times: Ints, steps: int, period: int) -> Floats:
     spread_out = np.full(steps, np.nan)
     spread_out[times] = values
     rows = np.sort(fold(spread_out, period, np.nan))  # NaN sorts last
-    counts, each = np.count_nonzero(~np.isnan(rows), axis=1), np.arange(period)
+    counts, each = (~np.isnan(rows)).sum(1), np.arange(period)
     return np.where(counts, rows[each, (counts - 1) // 2] + rows[each, counts // 2], 0.0) / 2

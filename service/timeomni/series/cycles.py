@@ -9,7 +9,7 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 from scipy.special import gammaincc
 
-from timeomni.arrays import Floats, Ints, median
+from timeomni.arrays import Floats, Ints, median, variance
 from timeomni.series.shifts import take_shifts
 
 LOOKBACK = 20_000  # steps searched, ending at the last observed one
@@ -50,7 +50,7 @@ def detect(values: Floats, calendar: tuple[int, ...] = (), period: int | None = 
         folds = {near: _row_means(swings, times % near) for near in range(best - reach, best + reach + 1)}
         folds = {near: fold for near, fold in folds.items() if near == best or 2 * near <= times[-1]}
         best, seasonal = max(folds.items(), key=lambda fold: float(fold[1] @ fold[1]))
-        rest, found[best] = rest - seasonal, float(seasonal.var())
+        rest, found[best] = rest - seasonal, variance(seasonal)
         if len(found) == 1:  # a jump in the level would hide a longer cycle
             rest = take_shifts(rest, smallest=0.2)[1]
     periods = _main_two(found, calendar)
@@ -86,20 +86,21 @@ def _tamed(values: Floats) -> Floats:
 
 def _next_period(filled: Floats, calendar: tuple[int, ...], found: dict[int, float]) -> int | None:
     steps = len(filled)
-    variance, strength = _periodic_variance(filled)
+    repeating, strength = _periodic_variance(filled)
     periods = np.arange(len(strength))
     # A multiple of a period repeats just as well, but fewer times.
     merit = strength * np.sqrt(steps / periods.clip(min=1) - 1)
-    is_slight = variance < 0.02 * max(found.values(), default=1e-7)
+    is_slight = repeating < 0.02 * max(found.values(), default=1e-7)
     for known in found:  # a small difference between two rush hours still makes them one day
-        is_slight[known : 4 * known + 1 : known] = variance[known : 4 * known + 1 : known] < 0.005 * found[known]
+        is_slight[known : 4 * known + 1 : known] = repeating[known : 4 * known + 1 : known] < 0.005 * found[known]
     merit[is_slight] = 0
     for known in found:  # a cycle that drifts leaves a trace at the periods beside it
         merit[np.abs(periods - known) * steps < 2 * periods * known] = 0
     usual = [period for period in calendar if period < len(merit)]
     favoured = strength.copy()
     favoured[usual] = 1 - (1 - strength[usual]) / CALENDAR_BONUS
-    is_peak = (favoured >= np.roll(favoured, 1)) & (favoured >= np.roll(favoured, -1))
+    rises = np.concatenate([[True], favoured[1:] >= favoured[:-1], [False]])
+    is_peak = rises[:-1] & ~rises[1:]
     is_peak[:6] = True  # neighbours among the shortest periods are unrelated cycles
     # Two or three events can be evenly spaced by luck, so few cycles must repeat closely.
     ranking = merit * is_peak * (strength > np.minimum((2.5 if found else 1.7) * periods / steps, 1 if found else 0.9))
@@ -125,7 +126,8 @@ def _periodic_variance(filled: Floats) -> tuple[Floats, Floats]:
     steps = len(filled)
     size = fft.next_fast_len(2 * steps, real=True)
     # With both ends near zero, the series joins its padding without a step.
-    spectrum = fft.rfft(filled - np.linspace(filled[:4].sum() / 4, filled[-4:].sum() / 4, steps), size)
+    first, last = filled[:4].sum() / 4, filled[-4:].sum() / 4
+    spectrum = fft.rfft(filled - first - (last - first) / (steps - 1) * np.arange(steps), size)
     covariance = fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[:steps] / steps
     covariance = np.concatenate([covariance, np.zeros(steps // 4 + 2)])
     integral = np.repeat(covariance, 2).cumsum() / 2 - covariance[0] / 2  # from lag 0, at every half step
@@ -133,9 +135,9 @@ def _periodic_variance(filled: Floats) -> tuple[Floats, Floats]:
     period, lag, starts, overlap = _multiples(steps)
     repeating = covariance[lag] - (integral[2 * lag + period] - integral[2 * lag - period]) / period
     periods = period[starts]
-    variance = np.add.reduceat(repeating, starts) / overlap
+    repeats = np.add.reduceat(repeating, starts) / overlap
     around_level = covariance[0] - 2 * integral[periods] / periods
-    return np.append([0, 0], variance), np.append([0, 0], variance / (np.abs(around_level) + 1e-12))
+    return np.append([0, 0], repeats), np.append([0, 0], repeats / (np.abs(around_level) + 1e-12))
 
 
 @lru_cache(maxsize=8)

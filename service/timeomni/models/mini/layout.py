@@ -74,7 +74,7 @@ def lay_out(bands: Sequence[Band], options: Options) -> list[Strip]:
     for index, (band, frame) in enumerate(zip(bands, frames, strict=True)):
         if not band.wanted.any():
             continue
-        outlook = stated_outlook(band, frame.scale, options.steering) if options.steering else ""
+        outlook = stated_outlook(band, frame.scale, options.steering, options.horizon) if options.steering else ""
         if frame.scale.sigma:
             strip = Strip(
                 bands=[index], options=options, pixels=pixels[index], wanted=wanted[index], periods=periods[index]

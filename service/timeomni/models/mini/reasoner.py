@@ -49,11 +49,13 @@ class LocalReasoner:
         """Each pass keeps its later tokens as guesses for the next. The result is that of one token a pass, sooner."""
         guess = [IDS[statements[0]] for statements in TOPICS.values()]
         ids = torch.tensor([[prompt, *guess] for prompt in prompts], device=self.device)
+        open_rows = torch.arange(len(ids), device=self.device)
         for _ in TOPICS:
-            written = self.reader(images, ids[:, :-1]).argmax(-1)
-            if torch.equal(written, ids[:, 1:]):
+            written = self.reader(images[open_rows], ids[open_rows, :-1]).argmax(-1)
+            changed = (written != ids[open_rows, 1:])[:, :-1].any(1)  # the last token feeds no other
+            ids[open_rows, 1:] = written
+            if not len(open_rows := open_rows[changed]):
                 break
-            ids[:, 1:] = written
         return ids[:, 1:].tolist()
 
 

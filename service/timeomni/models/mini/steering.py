@@ -4,19 +4,19 @@ import numpy as np
 
 from timeomni.bitsi.scale import Scale
 from timeomni.errors import InvalidInput
+from timeomni.insight.facts import measure
+from timeomni.insight.seasons import take_seasons
 from timeomni.models.base import Band, Steering
 from timeomni.models.mini.vocabulary import STEERED, steering_to_text
 
 
-def stated_outlook(band: Band, scale: Scale, steering: Steering) -> str:
+def stated_outlook(band: Band, scale: Scale, steering: Steering, horizon: int) -> str:
     """The CoT's closing sentences."""
-    observed = band.values[~np.isnan(band.values)]
-    longest = max(band.cycles.periods, default=1)
-    level = float(observed[-longest * -(-12 // longest) :].mean())
     if not scale.sigma:
         raise InvalidInput("it is constant or a straight line, which gives `guidance` no scale. Leave `guidance` out.")
     if steering.amplitude_change and not band.cycles.periods:
         raise InvalidInput("it has no cycle for `amplitude_change` to act on. Set `period`, or leave it out.")
+    level = _expected_level(band, horizon)
     per_share = abs(level) / scale.sigma
     # A value is its level plus its swing, so a share of the value is that share of both.
     swing = (1 + steering.amplitude_change) * (
@@ -30,3 +30,14 @@ def stated_outlook(band: Band, scale: Scale, steering: Steering) -> str:
                 f"{low / unit:+.3g} to {high / unit:+.3g} for a series like this. Ask for less."
             )
     return steering_to_text(changes)
+
+
+def _expected_level(band: Band, horizon: int) -> float:
+    """The horizon's mean without the fold's own cycle: the latest level, its trend, and any longer cycle."""
+    history = band.values[:-horizon]
+    times, ahead = np.flatnonzero(~np.isnan(history)), len(history) + np.arange(horizon)
+    seasons, adjusted = take_seasons(history[times], times, len(history), band.cycles.periods)
+    latest = slice(-max(seasons[0].period if seasons else 0, 24), None)
+    slope = measure(history, band.cycles.periods).trend / max(times[-1] - times[0], 1)
+    longer = sum(season.at(ahead).mean() for season in seasons[1:])
+    return float(adjusted[latest].mean() + slope * (ahead.mean() - times[latest].mean()) + longer)
