@@ -72,6 +72,10 @@ def _scores(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
             rows.append([plain["mase"], ours["mase"], scaled_loss, ours["coverage"]])
     plain_mase, mase, crps, coverage = np.array(rows or [[None] * 4], float).mean(axis=0)
     return {
-        **{"nMASE": mase / plain_mase, "nCRPS": crps / plain_mase, "coverage": coverage},
-        **{"scored": len(rows), "left out": len(reasons), "reason": reasons[0] if reasons else ""},
+        "nMASE": mase / plain_mase,
+        "nCRPS": crps / plain_mase,
+        "coverage": coverage,
+        "scored": len(rows),
+        "left out": len(reasons),
+        "reason": reasons[0] if reasons else "",
     }

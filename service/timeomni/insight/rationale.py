@@ -122,7 +122,10 @@ class Rationale:
             self.say(
                 f"{gaps} starting {words.at(first)}, with {extent}.",
                 filled={
-                    **{"count": len(positions), "gaps": len(starts), "low": low, "high": high},
+                    "count": len(positions),
+                    "gaps": len(starts),
+                    "low": low,
+                    "high": high,
                     "longest": {"steps": longest, "span": words.span(longest), **self._place(first)},
                 },
             )

@@ -139,7 +139,10 @@ class Dispatcher:
 
         async def submit(lane: Lane, limit_s: float) -> JobState:
             job = Job(
-                **{"id": job_id, "model": model.name, "owner": owner, "digest": digest},
+                id=job_id,
+                model=model.name,
+                owner=owner,
+                digest=digest,
                 lane=lane,
                 series=plan.series,
                 cost=plan.cost,

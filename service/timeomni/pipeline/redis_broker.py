@@ -72,9 +72,17 @@ class RedisBroker(Broker):
             "submit",
             pack(job),
             *payloads,
-            **{"id": job.id, "model": job.model, "lane": job.lane, "series": job.series, "format": FORMAT},
-            **{"timeout_s": job.timeout_s, "keep_s": job.keep_s, "overdue": _text(DEADLINE_PASSED)},
-            **{"held": job.held_bytes, "room_bytes": room.held_bytes, "room_cost": _micros(room.backlog_s)},
+            id=job.id,
+            model=job.model,
+            lane=job.lane,
+            series=job.series,
+            format=FORMAT,
+            timeout_s=job.timeout_s,
+            keep_s=job.keep_s,
+            overdue=_text(DEADLINE_PASSED),
+            held=job.held_bytes,
+            room_bytes=room.held_bytes,
+            room_cost=_micros(room.backlog_s),
             costs=[_micros(chunk.cost) for chunk in chunks],
             channel=self._channel,
         )
@@ -129,8 +137,12 @@ class RedisBroker(Broker):
         number, found, seen = await self._run(
             "take",
             after=wait if timeout_s else (),
-            **{"model": model.name, "queues": queues, "cost": _micros(cost), "fingerprint": fingerprint},
-            **{"format": FORMAT, "takeover_ms": round(self._takeover_s * 1000)},
+            model=model.name,
+            queues=queues,
+            cost=_micros(cost),
+            fingerprint=fingerprint,
+            format=FORMAT,
+            takeover_ms=round(self._takeover_s * 1000),
         )
         self._seen.update(zip(streams, seen, strict=False))
         if number < 0:
@@ -169,7 +181,9 @@ class RedisBroker(Broker):
     async def beat(self, heartbeat: Heartbeat, holding: Sequence[Delivery]) -> None:
         await self._run(
             "beat",
-            **{"worker": heartbeat.worker, "model": heartbeat.model, "beat": _text(heartbeat)},
+            worker=heartbeat.worker,
+            model=heartbeat.model,
+            beat=_text(heartbeat),
             lifetime_s=self._takeover_s,
             holding=[(*delivery.queue, delivery.receipt.entry) for delivery in holding],
         )

@@ -85,37 +85,44 @@ def _tamed(values: Floats) -> Floats:
 
 
 def _next_period(filled: Floats, calendar: tuple[int, ...], found: dict[int, float]) -> int | None:
+    """The first proposal that the spectrum confirms."""
     steps = len(filled)
     repeating, strength = _periodic_variance(filled)
-    periods = np.arange(len(strength))
-    # A multiple of a period repeats just as well, but fewer times.
-    merit = strength * np.sqrt(steps / periods.clip(min=1) - 1)
-    is_slight = repeating < 0.02 * max(found.values(), default=1e-7)
-    for known in found:  # a small difference between two rush hours still makes them one day
-        is_slight[known : 4 * known + 1 : known] = repeating[known : 4 * known + 1 : known] < 0.005 * found[known]
-    merit[is_slight] = 0
-    for known in found:  # a cycle that drifts leaves a trace at the periods beside it
-        merit[np.abs(periods - known) * steps < 2 * periods * known] = 0
+    merit = _merit(repeating, strength, steps, found)
     usual = [period for period in calendar if period < len(merit)]
+    best = _best_two(merit, strength, steps, usual, is_first=not found)
+    for period in dict.fromkeys([*usual, *best] if found else [*best, *usual]):
+        # A period picked from the whole range has had that many chances to look good.
+        threshold = FALSE_ALARMS if period in usual else FALSE_ALARMS / steps / 2
+        if merit[period] >= 0.1 and _chance_of(filled, period, found) < threshold:
+            # Few cycles cannot tell neighbouring periods apart, so the calendar's is the better bet.
+            close = [near for near in usual if abs(near - period) * steps < 0.25 * period**2 and merit[near] > 0]
+            return next((near for near in close if strength[near] > 0.9 * strength[period]), period)
+    return None
+
+
+def _merit(repeating: Floats, strength: Floats, steps: int, found: dict[int, float]) -> Floats:
+    """Of each period. A multiple of the true one repeats just as well, but fewer times."""
+    periods = np.arange(len(strength))
+    least = np.full(len(strength), 0.02 * max(found.values(), default=1e-7))
+    for known, size in found.items():
+        least[known : 4 * known + 1 : known] = 0.005 * size  # two rush hours that differ a little are one day
+    for known in found:
+        least[np.abs(periods - known) * steps < 2 * periods * known] = np.inf  # the trace of a cycle that drifts
+    return strength * np.sqrt(steps / periods.clip(min=1) - 1) * (repeating >= least)
+
+
+def _best_two(merit: Floats, strength: Floats, steps: int, usual: list[int], is_first: bool) -> list[int]:
     favoured = strength.copy()
     favoured[usual] = 1 - (1 - strength[usual]) / CALENDAR_BONUS
     rises = np.concatenate([[True], favoured[1:] >= favoured[:-1], [False]])
     is_peak = rises[:-1] & ~rises[1:]
     is_peak[:6] = True  # neighbours among the shortest periods are unrelated cycles
     # Two or three events can be evenly spaced by luck, so few cycles must repeat closely.
-    ranking = merit * is_peak * (strength > np.minimum((2.5 if found else 1.7) * periods / steps, 1 if found else 0.9))
+    per_cycle, most = (1.7, 0.9) if is_first else (2.5, 1.0)
+    ranking = merit * is_peak * (strength > np.minimum(per_cycle * np.arange(len(merit)) / steps, most))
     ranking[usual] = (merit * is_peak)[usual] * CALENDAR_BONUS
-    best = [period for period in np.argsort(-ranking)[:2].tolist() if ranking[period] > 0]
-    for period in dict.fromkeys([*usual, *best] if found else [*best, *usual]):
-        if merit[period] < 0.1:
-            continue
-        # A period picked from the whole range has had that many chances to look good.
-        threshold = FALSE_ALARMS if period in usual else FALSE_ALARMS / steps / 2
-        if _chance_of(filled, period, found) < threshold:
-            # Few cycles cannot tell neighbouring periods apart, so the calendar's is the better bet.
-            close = [near for near in usual if abs(near - period) * steps < 0.25 * period**2 and merit[near] > 0]
-            return next((near for near in close if strength[near] > 0.9 * strength[period]), period)
-    return None
+    return [period for period in np.argsort(-ranking)[:2].tolist() if ranking[period] > 0]
 
 
 def _periodic_variance(filled: Floats) -> tuple[Floats, Floats]:

@@ -16,23 +16,11 @@ from timeomni.errors import InvalidInput
 Stamps = NDArray[np.datetime64]  # in microseconds
 
 HOUR, DAY, WEEK, YEAR = 3600, 86_400, 604_800, 31_557_600  # seconds
-WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 LONGEST_CYCLE = 100_000  # steps; folding a series takes room for a whole cycle
 WORKING_WEEK = (0, 1, 2, 3, 4)
 _OLD_SPELLINGS = {
-    **{
-        "H": "h",
-        "T": "min",
-        "S": "s",
-        "L": "ms",
-        "U": "us",
-        "BH": "bh",
-        "CBH": "bh",
-        "C": "B",
-        "d": "D",
-        "w": "W",
-        "b": "B",
-    },
+    **{"H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "d": "D", "w": "W"},
+    **{"b": "B", "C": "B", "BH": "bh", "CBH": "bh"},
     **{"M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS", "SM": "SME"},
     **{"BM": "BME", "BQ": "BQE", "BY": "BYE", "BA": "BYE", "BAS": "BYS", "CBM": "BME"},
 }

@@ -1,7 +1,7 @@
 """What the reader is told, and what it gives."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -38,11 +38,6 @@ class TableSeries:
     values: Floats  # NaN where missing
     timestamps: list[Stamp]  # ISO 8601 or numbers; row numbers from 1 where the table has no times
     covariates: dict[str, Floats] = field(default_factory=dict)  # each as long as `values`
-
-    def as_json(self) -> dict[str, Any]:
-        """An entry of a request's `series`, for orjson with OPT_SERIALIZE_NUMPY. Covariates are past-only."""
-        covariates = {name: {"past": values} for name, values in self.covariates.items()}
-        return {"id": self.id, "values": self.values, "timestamps": self.timestamps, "covariates": covariates or None}
 
 
 @dataclass(frozen=True)
