@@ -14,7 +14,7 @@ from tests.deploy.containers import Container, Host, manifests, pod_templates
 from tests.deploy.environments import ROOT, UV, WEEK, assert_forecasts, lend_torch, run, without_torch
 from tests.deploy.images import replay, stage, stages
 from tests.processes import eventually
-from tests.vllm_server import CPU_VLLM, DEFAULT_ARGS, ENVIRONMENT, START_TIMEOUT_S
+from tests.vllm_server import CPU_VLLM, DEFAULT_ARGS, ENVIRONMENT
 from timeomni.models.bagel.config import HUB_REPO
 from timeomni.models.bagel.folder import DOWNLOAD_BYTES
 
@@ -132,7 +132,7 @@ def test_the_gpu_profile_serves_the_checkpoint_through_vllm(image, containers_of
     vllm = host.start("vllm", *on_a_cpu, '--override-generation-config={"max_new_tokens": 8}')
     try:
         host.start_all("redis")
-        vllm.ready(*containers["vllm"].probes, timeout_s=START_TIMEOUT_S)
+        vllm.ready(*containers["vllm"].probes)
         host.start_all("gateway", "cpu", "vl-reasoner", "vl-diffusion")
         headers = {"Authorization": f"Bearer {api_key}", "Prefer": "respond-async"}
         with httpx.Client(base_url=host.processes["gateway"].url, headers=headers, timeout=60) as api:
