@@ -39,6 +39,13 @@ def test_an_anomaly_has_its_time_and_expected_range(api):
     assert anomaly["low"] < values[50] - 15 < anomaly["high"] < anomaly["value"]
 
 
+@pytest.mark.parametrize("spell", [range(200, 204), range(200, 230), range(470, 480)], ids=str)
+def test_every_value_of_an_outage_is_an_anomaly(api, spell):
+    values = 100 + 10 * wave(480)
+    values[spell] -= 40
+    assert [anomaly["index"] for anomaly in understand(api, values)["anomalies"]] == list(spell)
+
+
 def test_sensitivity_moves_the_bar_both_ways(api):
     values = wave(480)
     values[[100, 300]] += [0.35, 0.8]

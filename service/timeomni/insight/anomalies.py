@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import find_objects, label, median_filter, uniform_filter1d
 from scipy.special import stdtrit
 
 from timeomni.arrays import Floats, Ints, median
@@ -14,7 +14,7 @@ from timeomni.insight.seasons import take_seasons
 FALSE_ALARMS = 0.002  # the chance of any alarm in a series of plain normal noise
 LEAST_NOISE = 0.02  # sigmas; a series with no noise is not judged on its rounding
 SMALLEST_NUMBER = 1e-200  # of noise, in any units, so that a score is finite
-_LEVEL_WIDTH, _TRAILING_WIDTH, _LOCAL_WIDTH = 11, 7, 41  # observed values
+_LEVEL_WIDTH, _WIDE_WIDTH, _TRAILING_WIDTH, _LOCAL_WIDTH = 11, 101, 7, 41  # observed values
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +69,22 @@ def level_and_noise(adjusted: Floats, seasonal: Floats) -> tuple[Floats, Floats]
     at_this_height = np.empty_like(sizes)
     at_this_height[by_height] = uniform_filter1d(sizes[by_height], max(len(sizes) // 8, _LOCAL_WIDTH))
     return level, np.maximum(np.maximum(uniform_filter1d(sizes, _LOCAL_WIDTH), at_this_height), usual)
+
+
+def without_excursions(level: Floats, margins: Floats) -> Floats:
+    """The level, less short spells that begin with a jump. A narrow median follows those, and would hide them."""
+    width = min(_WIDE_WIDTH, len(level) // 3) | 1
+    ramp = median(np.diff(level[:: max(width // 4, 1)])) / max(width // 4, 1) * np.arange(len(level))
+    wide = median_filter(level - ramp, width, mode="mirror") + ramp
+    strays = level - wide
+    spells, count = label(np.abs(strays) > np.maximum(margins, 6 * _spread(strays)))
+    steady = level.copy() if count else level
+    for (spell,) in find_objects(spells) if count else ():
+        if spell.start and abs(level[spell.start] - level[max(spell.start - 2, 0)]) > 0.7 * median(
+            np.abs(strays[spell])
+        ):
+            steady[spell] = wide[spell]
+    return steady
 
 
 def expect_latest(values: Floats, periods: Sequence[int], last: int, sensitivity: float) -> Expectation:

@@ -8,7 +8,14 @@ from scipy.ndimage import uniform_filter1d
 
 from timeomni.arrays import Floats, Ints, median, variance
 from timeomni.bitsi.scale import Scale
-from timeomni.insight.anomalies import SMALLEST_NUMBER, Anomaly, Expectation, level_and_noise, threshold_for
+from timeomni.insight.anomalies import (
+    SMALLEST_NUMBER,
+    Anomaly,
+    Expectation,
+    level_and_noise,
+    threshold_for,
+    without_excursions,
+)
 from timeomni.insight.seasons import Season, take_seasons
 from timeomni.series.shifts import take_shifts
 
@@ -70,8 +77,9 @@ def measure(values: Floats, periods: Sequence[int], sensitivity: float = 0.5) ->
     busy = sigmas[observed != low]
     if floor_share >= 0.5 and len(busy) > max(2, len(times) / 50):  # bursts are usual in an intermittent series
         noise = np.maximum(noise, busy.mean() - sigmas.min())
-    expected = scale.restore(sigmas - rest + level).clip(low, high)
     threshold = threshold_for(len(times), sensitivity)
+    level = without_excursions(level, threshold * noise)
+    expected = scale.restore(sigmas - rest + level).clip(low, high)
     expectation = Expectation(times, observed, expected, np.maximum(noise * scale.sigma, SMALLEST_NUMBER), threshold)
     rest = np.where(np.abs(rest - level) > threshold * noise, level, rest)
 

@@ -99,12 +99,14 @@ class Rationale:
                 text += f" ({'up' if mean > earlier else 'down'} {percent(facts['change'])})"
         if horizon > 2 and np.ptp(median) > 0.05 * words.reach > 0:
             peak = int(median.argmax())
-            if period > 1 or 0 < peak < horizon - 1:
+            if period > 1 or (0 < peak < horizon - 1 and np.ptp(median) > 0.25 * words.reach):
                 facts["peak"] = {"value": float(median[peak]), **self._place(int(estimate.positions[peak]))}
                 text += f", and peaks at {words.amount(median[peak])} {words.at(int(estimate.positions[peak]))}"
-            else:
+            elif abs(median[-1] - median[0]) > 0.8 * np.ptp(median):
                 facts["last"] = float(median[-1])
-                text += f", and {'rises' if peak else 'falls'} to {words.amount(median[-1])} by the end"
+                text += (
+                    f", and {'rises' if median[-1] > median[0] else 'falls'} to {words.amount(median[-1])} by the end"
+                )
         self.say(f"{text}{'; bursts are likely on top of that' * is_bursty}.", forecast=facts)
         self._certainty(estimate, {"at the first step": 0, "at the last": -1} if horizon > 1 else {"": 0})
 
@@ -182,7 +184,7 @@ class Rationale:
         low, high = estimate.quantiles[0], estimate.quantiles[-1]
         name = f"The {coverage * 100:.6g}% interval"
         if (low == high).all():
-            self.say(f"{name} has no width, since the history never strays.", interval={"coverage": coverage})
+            self.say(f"{name} has no width.", interval={"coverage": coverage})
             return
         ranges = [f"from {amount(low[step])} to {amount(high[step])} {place}".strip() for place, step in places.items()]
         ends = [
