@@ -18,8 +18,9 @@ class Canvas:
     def __init__(self, bands: Sequence[Floats], periods: Ints) -> None:
         """Each band is in sigmas, with NaN where masked. `periods` is (bands, 2): the fold, and a second cycle."""
         self.periods = periods
-        self.lengths = np.array([len(band) for band in bands])
-        self.steps = -(-int(self.lengths.max()) // PATCH) * PATCH
+        lengths = np.array([len(band) for band in bands])
+        self.steps = -(-int(lengths.max()) // PATCH) * PATCH
+        self.inside = np.arange(self.steps, 0, -1) <= lengths[:, None]  # False on the padding
         padded = self.pad(bands, np.nan)
         self.observed = ~np.isnan(padded)
         self.values = np.where(self.observed, padded, np.float32(0))

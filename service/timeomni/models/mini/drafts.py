@@ -69,9 +69,8 @@ def sketch(canvas: Canvas, companions: Floats) -> Sketch[Floats]:
     line_misses, plain_misses = np.abs(line - values), np.abs(plain - values)
     plain_error = canvas.average(plain_misses)
     at_floor = ((values == canvas.floor) & canvas.observed).astype(np.float32)
-    inside = np.arange(canvas.steps, 0, -1) <= canvas.lengths[:, None]
     cues = [
-        inside,
+        canvas.inside,
         canvas.observed,
         2 * squash(values),
         *(np.log(np.minimum(gap, 4096)) / 4 for gap in (in_time.gap_before, in_time.gap_after)),

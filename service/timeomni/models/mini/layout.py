@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from timeomni.arrays import Floats, Ints, Mask, Pixels
 from timeomni.bitsi.grid import fold
+from timeomni.bitsi.image import LEVELS_PER_UNIT
 from timeomni.bitsi.scale import Scale, squash
 from timeomni.models.base import Band, Completion, Options, Picture
 from timeomni.models.mini.canvas import PATCH, TILE, Canvas
@@ -117,7 +118,7 @@ def images(strip: Strip) -> tuple[Pixels, Pixels | None]:
 
     def drawn(sigmas: Floats) -> Pixels:
         grid = fold(np.nan_to_num(squash(sigmas), nan=-1), strip.periods[0], -1)
-        return (((grid + 1) * 127.5)[..., None] * (1, 0, 0)).astype(np.uint8)
+        return (((grid + 1) * LEVELS_PER_UNIT)[..., None] * (1, 0, 0)).astype(np.uint8)
 
     if strip.painting is None:
         return drawn(strip.pixels), None

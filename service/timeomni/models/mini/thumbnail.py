@@ -34,11 +34,10 @@ def thumbnail(canvas: Canvas) -> Floats:
     means = (np.add.reduceat(pixels, starts.ravel(), axis=1) / sizes).reshape(-1, *starts.shape)
     peaks = np.maximum.reduceat(pixels[2], starts.ravel()).reshape(starts.shape)
     level, at_floor, *spreads = means
-    inside = np.arange(canvas.steps, 0, -1) <= canvas.lengths[:, None]
     whole_band = [
         np.log(canvas.count) / 3,
         np.log(canvas.periods[:, :1]) / 3,
-        np.log((to_mask * inside).max(1, keepdims=True) / canvas.count + 0.01) / 2,
+        np.log((to_mask * canvas.inside).max(1, keepdims=True) / canvas.count + 0.01) / 2,
         np.isinf(after[:, -1:]) & ~canvas.observed[:, -1:],
     ]
     channels = [

@@ -127,7 +127,7 @@ class PaintingTask(Task, kw_only=True):
         return bands + covariates
 
     def _bounded(self, series: Series, band: Band, completion: Completion) -> Estimate:
-        low, high = series.bounds or (0.0 if not (band.values < 0).any() else None, None)
+        low, high = series.bounds or (None if (band.values < 0).any() else 0.0, None)
         rows = np.vstack([completion.median, completion.quantiles])
         if not np.isfinite(rows).all():
             raise FloatingPointError("the model returned a value that is not finite")
