@@ -1,5 +1,6 @@
 import json
 import re
+from copy import deepcopy
 from itertools import islice
 
 import numpy as np
@@ -18,6 +19,7 @@ from timeomni.models.catalogue import served_models
 from timeomni.models.mini.folder import BUILT_IN, METADATA, WEIGHTS
 from timeomni.settings import Settings
 from timeomni.training import trainer
+from timeomni.training.muon import Muon
 from timeomni.training.panel import Panel, split
 from timeomni.training.sources import corpus_source
 from timeomni.training.trainer import Recipe, train
@@ -167,3 +169,18 @@ def test_the_suite_derives_its_questions_from_its_samples(sales, tmp_path, own):
     assert f"Answer: The image encodes {variables} variables" in asked["conversations"][1]["value"]
     first, last = image.band_rows(variables, variables)
     assert target[first : last + 1, :, (variables - 1) % 3].any()
+
+
+def test_our_muon_takes_the_steps_that_torchs_takes():
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(shape) / 10) for shape in ((8, 24), (8, 24), (24, 8))]
+    theirs, start = deepcopy(ours), deepcopy(ours)
+    optimisers = Muon(ours), torch.optim.Muon(theirs, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        for own, other in zip(ours, theirs, strict=True):
+            own.grad = other.grad = torch.randn_like(own)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = 0.01
+            optimiser.step()
+    for own, other, first in zip(ours, theirs, start, strict=True):
+        assert (own - other).norm() < 0.05 * (other - first).norm()

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader, Dataset
 
-from timeomni.errors import InvalidInput
 from timeomni.models.mini.folder import BUILT_IN
 from timeomni.models.mini.network import Network
 from timeomni.training.batches import Batch, Shape, draw_batch
+from timeomni.training.descent import Descent, Schedule
 from timeomni.training.loss import WEIGHTS, mixer_losses, reasoner_losses
 from timeomni.training.sources import Source, synthetic_source
 
-CHECKPOINT = "checkpoint.pt"
 SAVE_EVERY = 200  # steps
-AVERAGED = 0.15  # the last share of the steps, whose weights are averaged so that luck does not decide
 RETAINED = (0.0, 0.25, 0.5, 0.75)  # the starting weights' shares in the result, among which held-back series choose
 JUDGING_STEPS = 150  # whose batches are drawn from those series
 _TRAINED_LATER = ("reasoner.ahead.", "blender.", "flow.")  # by `blend_trainer`, on what this one leaves
@@ -36,10 +33,7 @@ BEYOND_ONE_TILE = Shape(4, 7168, 160, 3500)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    steps: int
-    seed: int = 0
-    learning_rate: float = 3e-3
+class Recipe(Schedule):
     bfloat16: bool = False
     keep_reasoner: bool = False
     corpus: str = ""  # a digest of the real series
@@ -72,30 +66,19 @@ def train(
     torch.manual_seed(recipe.seed)
     network = (Network.load(start) if start else _untrained()).to(device)
     at_start = {name: weights.clone() for name, weights in network.state_dict().items()}
-    (network.reasoner if recipe.keep_reasoner else network.reasoner.ahead).requires_grad_(False)
-    optimisers = _optimisers(network)
-    average = AveragedModel(network)
-    stateful: list[torch.nn.Module | torch.optim.Optimizer] = [network, average, *optimisers]
-    done = 0
-    if (out / CHECKPOINT).exists():
-        saved = torch.load(out / CHECKPOINT, map_location=device)
-        if saved["recipe"] != asdict(recipe):
-            raise InvalidInput(
-                f"{out} holds a run with other settings or another corpus, {saved['recipe']}. "
-                "Repeat them, or use a new folder."
-            )
-        done = saved["done"]
-        for part, state in zip(stateful, saved["states"], strict=True):
-            part.load_state_dict(state)
+    kept = (*_TRAINED_LATER, "reasoner.") if recipe.keep_reasoner else _TRAINED_LATER
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(not name.startswith(kept))
+    descent = Descent(network, recipe, out)
 
     drawn = DataLoader(
         _Steps(source, recipe.seed),
         batch_size=None,
-        sampler=range(done, recipe.steps),
+        sampler=range(descent.done, recipe.steps),
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # a source is a closure, which does not pickle
     )
-    for step, (batches, seed) in enumerate(drawn, done):
+    for batches, seed in drawn:
         generator = torch.Generator().manual_seed(seed)
         report: dict[str, float] = {}
         for batch in (_on(device, own) for own in batches):
@@ -106,30 +89,19 @@ def train(
             for name, loss in losses.items():
                 report[name] = report.get(name, 0.0) + loss.item() / len(TIERS)
 
-        for branch in (network.reasoner, network.mixer):
-            torch.nn.utils.clip_grad_norm_(branch.parameters(), 3.0, error_if_nonfinite=True)
-        # A short warm-up, then a linear fall over the last 60% of the run.
-        rate = recipe.learning_rate * min((step + 1) / min(100, recipe.steps / 10), 1, (1 - step / recipe.steps) / 0.6)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
-            optimiser.zero_grad()
-        if step + 1 > (1 - AVERAGED) * recipe.steps:
-            average.update_parameters(network)
-        if step + 1 == recipe.steps:
-            trained, share = average.module.state_dict(), 0.0
+        descent.step([network.reasoner, network.mixer], largest_norm=3.0)
+        if descent.is_finished:
+            trained, share = descent.average.module.state_dict(), 0.0
             if start and held_back:
                 errors = _held_back_errors(network, trained, at_start, held_back, recipe, device)
                 share = min(errors, key=errors.__getitem__)
                 report |= {f"held back, retaining {own:.0%}:": error for own, error in errors.items()}
             network.load_state_dict(_drawn_back(trained, at_start, share))
 
-        if (step + 1) % SAVE_EVERY == 0 or step + 1 == recipe.steps:
+        if descent.done % SAVE_EVERY == 0 or descent.is_finished:
             network.save(out)
-            states = [part.state_dict() for part in stateful]
-            torch.save({"recipe": asdict(recipe), "done": step + 1, "states": states}, out / f"{CHECKPOINT}.part")
-            (out / f"{CHECKPOINT}.part").replace(out / CHECKPOINT)
-        yield step + 1, report
+            descent.save()
+        yield descent.done, report
 
 
 def _untrained() -> Network:
@@ -165,20 +137,6 @@ def _drawn_back(trained: dict[str, Tensor], at_start: dict[str, Tensor], share: 
     """The refiner may have started from noise under a head of zeros, so its head alone is drawn back."""
     is_kept = {name: ".refiner." in name and ".head." not in name for name in trained}
     return {name: own if is_kept[name] else own.lerp(at_start[name], share) for name, own in trained.items()}
-
-
-def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, and AdamW for embeddings, heads and vectors."""
-    matrices, rest = list[torch.nn.Parameter](), list[torch.nn.Parameter]()
-    for name, parameter in network.named_parameters():
-        if name.startswith(_TRAINED_LATER):
-            continue
-        is_hidden = parameter.ndim == 2 and not any(part in name for part in ("head", "embed"))
-        (matrices if is_hidden else rest).append(parameter)
-    return [
-        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.01, fused=True),
-    ]
 
 
 def _on(device: str, batch: Batch) -> Batch:
