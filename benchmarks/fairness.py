@@ -30,7 +30,9 @@ from harness.processes import Stack, eventually
 from timeomni.settings import MIB
 
 TINY_S, HEALTH_S, BEHIND_TIMES, REFUSAL_CPU_S, REFUSAL_GB = 1.0, 0.2, 3.0, 1.0, 0.5
+START = np.datetime64("2020-01-01T00:00:00")
 FORTY = {"series": [{"values": history(seed, 512)} for seed in range(40)], "horizon": 24}
+SKIPPED_WINDOWS = {"horizon": 1, "windows": 15, "on_error": "skip"}
 FROM_LIMITS = (
     "just-too-many-points",
     "too-large-a-reply",
@@ -41,7 +43,7 @@ FROM_LIMITS = (
     "forecast-many-stamped",
     "forecast-widest-reply",
 )
-WAITED_FOR = {"too-long-a-wait"}  # as a job, it would be admitted
+WAITED_FOR = "too-long-a-wait"  # ends the name of each case that would be admitted as a job
 # Each is a route and a way to make its body. Those that leave a long piece running come last.
 CASES = {
     "empty-grids": ("forecast", lambda: orjson.dumps(fairness.empty_grids())),
@@ -53,6 +55,22 @@ CASES = {
     "workbook-too-large": ("forecast?horizon=1", lambda: fairness.wide_workbook(65_000, 100)),
     "too-large-on-grids": ("forecast", lambda: with_gaps(10_000, 500)),
     "too-long-a-wait": ("backtest", lambda: limits.panel(1, 10_000, 500, stamped=True, horizon=1, windows=15)),
+    "skipping-too-long-a-wait": ("backtest", lambda: limits.panel(1, 10_000, 500, stamped=True, **SKIPPED_WINDOWS)),
+    "skipping-too-large-on-grids": ("forecast", lambda: with_gaps(10_000, 500, on_error="skip")),
+    "days-too-large-on-grids": ("forecast", lambda: with_gaps(10_000, 500, "D")),
+    "unordered-too-large-on-grids": ("forecast", lambda: with_gaps(10_000, 560, shuffled=True)),
+    "timegpt-too-long-a-wait": ("/v2/cross_validation", lambda: cross_validation(10_000, 500)),
+    "csv-too-long-a-wait": ("backtest?horizon=1&windows=15", lambda: table(pyarrow.csv.write_csv, 10_000, 500)),
+    "csv-with-spaces": (
+        "forecast?horizon=1000",
+        lambda: table(pyarrow.csv.write_csv, 10_000, 500).replace(b",", b", "),
+    ),
+    "parquet-too-large-on-grids": ("forecast?horizon=1", lambda: parquet(with_own_times)),
+    "parquet-with-a-covariate": ("impute?covariates=price&effects=true", lambda: parquet(with_price, 2900, 1000)),
+    "parquet-with-a-timezone": ("impute?timezone=UTC&effects=true", lambda: parquet(lambda same: same)),
+    "parquet-with-inferred-ids": ("forecast?horizon=1000", lambda: parquet(with_stores)),
+    "parquet-across": ("impute?effects=true", lambda: across(10_000, 500)),
+    "parquet-wide": ("forecast?horizon=1000", lambda: wide(10_000, 500)),
     "blank-lines": ("forecast?horizon=1", lambda: b"ds,y\n1,1\n" + b"\n" * 20_000_000),
     **{name: (limits.CASES[name].route, lambda name=name: limits.CASES[name].body(1)) for name in FROM_LIMITS},
     "most-chunks": ("backtest", lambda: orjson.dumps(most_chunks())),
@@ -71,12 +89,51 @@ def table(write, series, steps):
     return file.getvalue()
 
 
-def with_gaps(count, steps):
-    """Every fourth minute has no stamp, and no two series have the same ones."""
-    times, minute = np.datetime64("2020-01-01T00:00:00"), np.timedelta64(1, "m")
-    stamps = (times + (np.arange(steps) * 4 // 3 + index) * minute for index in range(count))
+def parquet(change, series=10_000, steps=500):
+    return as_parquet(change(fairness.long_table(series, steps)))
+
+
+def as_parquet(columns):
+    pyarrow.parquet.write_table(pyarrow.table(columns), file := io.BytesIO())
+    return file.getvalue()
+
+
+def with_own_times(long):
+    """Every fourth minute has no row, and no two rows have the same time."""
+    return long.set_column(1, "ds", [START + (np.arange(len(long)) * 4 // 3).astype("m8[m]")])
+
+
+def with_price(long):
+    return long.append_column("price", long["y"])
+
+
+def with_stores(long):
+    return long.rename_columns(["store", "ds", "y"])
+
+
+def across(series, days):
+    """A row for each series, and a column for each day."""
+    dates = (START.astype("M8[D]") + np.arange(days)).astype(str)
+    return as_parquet({"item": [f"s{number}" for number in range(series)]} | dict.fromkeys(dates, np.ones(series)))
+
+
+def wide(series, steps):
+    values = np.random.default_rng(0).normal(100, 10, (series, steps)).round(2)
+    return as_parquet({"ds": np.arange(steps)} | {f"shop {number}": own for number, own in enumerate(values)})
+
+
+def with_gaps(count, steps, unit="m", shuffled=False, **fields):
+    """Every fourth step has no stamp, and no two series have the same ones."""
+    order = np.random.default_rng(0).permutation if shuffled else np.arange
+    stamps = (START + (order(steps) * 4 // 3 + index).astype(f"m8[{unit}]") for index in range(count))
     series = [{"values": np.ones(steps), "timestamps": own} for own in stamps]
-    return orjson.dumps({"series": series, "horizon": 1}, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps({"series": series, "horizon": 1, **fields}, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def cross_validation(count, steps):
+    """As TimeGPT's client asks for it."""
+    series = {"y": np.random.default_rng(0).normal(100, 10, count * steps).round(3), "sizes": [steps] * count}
+    return orjson.dumps({"series": series, "freq": "h", "h": 1, "n_windows": 15}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def timed(call, *arguments, **options):
@@ -92,12 +149,12 @@ def cpu_in_s(server):
 def measure(name, gateway, ann, bob, seconds):
     """Prints a row, and returns whether it met the targets."""
     route, body = CASES[name][0], CASES[name][1]()
-    headers = ({} if name in WAITED_FOR else AS_JOB) | {"Content-Length": str(len(body))}
+    headers = ({} if name.endswith(WAITED_FOR) else AS_JOB) | {"Content-Length": str(len(body))}
 
     def send():
         """A job is followed to its result, or for `seconds`."""
         blocks = (body[start : start + MIB] for start in range(0, len(body), MIB))  # or copying it would stall `bob`
-        reply = ann.post(f"/v1/{route}", content=blocks, headers=headers)
+        reply = ann.post(route if route.startswith("/") else f"/v1/{route}", content=blocks, headers=headers)
         if path := reply.headers.get("location"):
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline and b'"result"' not in ann.get(path).content[:500]:

@@ -9,10 +9,11 @@ import pytest
 
 from harness.calls import answers, forecast, post, problem, stamped, wave
 from timeomni.api import intake
+from timeomni.api.pricing import Pricer
 from timeomni.errors import TooLarge
 from timeomni.models.catalogue import served_models
 from timeomni.pipeline.lanes import MOST_CHUNKS
-from timeomni.schema.estimates import BacktestRequest, ForecastRequest
+from timeomni.schema.estimates import BacktestRequest
 from timeomni.schema.series import SeriesIn
 from timeomni.settings import Settings
 from timeomni.tasks import Backtest, Forecast, Impute
@@ -117,10 +118,15 @@ def test_an_oversize_body_is_refused_before_it_is_sent(api, limits):
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
 
 
+def planned(body, **limits):
+    settings = Settings(**limits)
+    return intake.plan_json(Pricer(Forecast, served_models(settings), None, settings), body, "test")
+
+
 @pytest.mark.parametrize("item", [b"1,", b"[]", b'"a" :0', b'"values"'])
 def test_a_body_too_crowded_for_the_limits_is_refused_unparsed(item):
     with pytest.raises(TooLarge):
-        intake.parse(ForecastRequest, item * 1000, Settings(max_series=2, max_points=10))
+        planned(item * 1000, max_series=2, max_points=10)
 
 
 @pytest.mark.parametrize(
@@ -139,13 +145,13 @@ def test_a_body_too_crowded_for_the_limits_is_refused_unparsed(item):
 def test_a_body_that_the_rough_counts_let_through_is_counted_exactly_before_it_is_parsed(series):
     body = json.dumps({"series": series, "future": "which no parser accepts"}).encode()
     with pytest.raises(TooLarge):
-        intake.parse(ForecastRequest, body, Settings(max_series=2, max_points=20))
+        planned(body, max_series=2, max_points=20)
 
 
 def test_a_body_with_exactly_the_most_points_is_parsed():
     series = [{"values": [1] * 5, "timestamps": [*range(5)], "covariates": {"a": {"past": [1] * 5}}}] * 2
     body = json.dumps({"series": series, "horizon": 1}).encode()
-    assert len(intake.parse(ForecastRequest, body, Settings(max_series=2, max_points=20)).series) == 2
+    assert planned(body, max_series=2, max_points=20).series == 2
 
 
 @pytest.mark.parametrize(

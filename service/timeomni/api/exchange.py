@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from starlette.responses import Response
 from timeomni.api import intake, problems, tables
 from timeomni.api.bodies import SMALL_BODY, BodyRoom, arriving, check_size, json_response
 from timeomni.api.offload import Offload, Parse, Render
+from timeomni.api.pricing import Pricer
 from timeomni.api.tables import AnswerFormat
 from timeomni.errors import CallerLeft, Conflict, InvalidInput
 from timeomni.models.base import Model
@@ -25,6 +26,7 @@ from timeomni.pipeline.dispatch import Order, Plan
 from timeomni.pipeline.messages import JobState, Stage, Status
 from timeomni.pipeline.migrations import task_of_format_1
 from timeomni.pipeline.node import Node
+from timeomni.pipeline.pricing import Load
 from timeomni.schema import service
 from timeomni.schema.flat import refuse_unknown
 from timeomni.settings import Settings
@@ -45,10 +47,13 @@ class Envelope:
     query: QueryParams
     request_id: str
     trace: dict[str, str]
-    speeds: intake.Speeds
+    load: Load | None  # for a heavy request, which is admitted on its price before it is parsed
+
+    def pricer(self, kind: type[AnyTask], settings: Settings) -> Pricer:
+        return Pricer(kind, self.models, self.load, settings)
 
     def order(self, plan: Plan) -> Order:
-        return plan.order(self.models, self.painters, self.trace)
+        return plan.order(self.models, self.painters, self.trace, was_priced=self.load is not None)
 
 
 class Exchange:
@@ -60,11 +65,10 @@ class Exchange:
         self._uploads = BodyRoom(2 * most, "Too many large requests are arriving at once under this API key's name.")
         self._downloads = BodyRoom(most, "Too many large replies are still unread under this API key's name.")
 
-    def envelope(self, request: Request, waits: bool) -> Envelope:
+    def _envelope(self, request: Request, load: Load | None) -> Envelope:
         state, models = request.state, self.node.models
         painters = {name: len(self.node.watch.able(name, Stage.GENERATE)) for name in models}
-        speeds = {name: sum(self.node.watch.speeds(name)) for name in models if waits and painters[name]}
-        return Envelope(models, painters, request.headers, request.query_params, state.request_id, state.trace, speeds)
+        return Envelope(models, painters, request.headers, request.query_params, state.request_id, state.trace, load)
 
     async def serve(self, request: Request, kind: type[AnyTask], owner: str) -> Response:
         waits = not re.search(r"\brespond-async\b", ",".join(request.headers.getlist("prefer")), re.IGNORECASE)
@@ -73,8 +77,7 @@ class Exchange:
             raise InvalidInput("Idempotency-Key: at most 256 characters are allowed.")
         answer = AnswerFormat.wanted(request.headers, request.query_params)
         check_rows(kind.name, answer.rows)
-        ordered = partial(_ordered, kind, self.envelope(request, waits), bool(key))
-        order, digest = await self.read(request, owner, ordered, waits, key)
+        order, digest = await self.read(request, owner, partial(_ordered, kind, bool(key)), waits, key)
         if waits:
             render = None if answer.format == "json" else partial(answer.response, kind.name)
             return await self.answer(request, owner, order, render)
@@ -84,21 +87,29 @@ class Exchange:
         accepted = {"Location": location, "Preference-Applied": "respond-async"}
         return Response(self._job(state, request), 202, accepted, "application/json")
 
-    async def read(self, request: Request, owner: str, parse: Parse[T], waits: bool, key: str | None = None) -> T:
+    async def read(
+        self,
+        request: Request,
+        owner: str,
+        parse: Callable[[Envelope, bytes, Settings], T],
+        waits: bool,
+        key: str | None = None,
+    ) -> T:
         """The parsed body. Refusals come before it is read where its length is declared, and else as it grows."""
         declared, limit = int(request.headers.get("content-length", 0)), self.settings.max_body_bytes
         check_size(declared, limit)
         self._uploads.check(owner, declared)
         if declared > SMALL_BODY:
-            await self.dispatcher.check_room(owner, waits, key)
+            await self.dispatcher.load(owner, waits, key)
         size, request.state.until_queued = 0, request.state.until_sent.enter_context(ExitStack())
 
-        async def before_heavy() -> None:
-            """A name's large requests take turns until each is queued, so that none is parsed for room that is gone."""
-            if size > SMALL_BODY:
-                await self._turns[owner].acquire()
-                request.state.until_queued.callback(self._turns[owner].release)
-                await self.dispatcher.check_room(owner, waits, key, afresh=True)
+        async def heavy() -> Parse[T]:
+            """A name's heavy requests take turns until each is queued, so that none is priced for room that is gone."""
+            await self._turns[owner].acquire()
+            request.state.until_queued.callback(self._turns[owner].release)
+            if waits:
+                self._downloads.check(owner, LARGE_ORDER)
+            return partial(parse, self._envelope(request, await self.dispatcher.load(owner, waits, key, afresh=True)))
 
         async def within_limits() -> AsyncIterator[bytes]:
             nonlocal size
@@ -110,14 +121,17 @@ class Exchange:
                 yield part
 
         with ExitStack() as until_parsed:
-            return await self.offload.parse(owner, within_limits(), parse, before_heavy)
+            return await self.offload.parse(
+                owner, within_limits(), partial(parse, self._envelope(request, None)), heavy
+            )
 
     async def answer(
         self, request: Request, owner: str, order: Order, render: Render | None, carried: int = 0
     ) -> Response:
         """For a caller who waits. `render` carries that many bytes of its own."""
         _note(request, order)
-        if order.held_bytes > LARGE_ORDER:  # the size of its reply is not known yet, and is refused by nobody later
+        # The size of its reply is not known yet, and is refused by nobody later.
+        if order.price.held_bytes > LARGE_ORDER and not order.was_priced:
             self._downloads.check(owner, LARGE_ORDER)
         reply = await _while_connected(request, self.dispatcher.run(order, owner, request.state.until_queued.close))
         self._downloads.hold(request, owner, sum(map(len, reply)))
@@ -157,15 +171,15 @@ class Exchange:
 
 
 def _ordered(
-    kind: type[AnyTask], envelope: Envelope, digested: bool, body: bytes, settings: Settings
+    kind: type[AnyTask], digested: bool, envelope: Envelope, body: bytes, settings: Settings
 ) -> tuple[Order, str]:
     """The order, and if asked a digest of the request."""
-    models, headers, query = envelope.models, envelope.headers, envelope.query
+    pricer, headers, query = envelope.pricer(kind, settings), envelope.headers, envelope.query
     if tables.is_table(headers.get("content-type", ""), body) or (not body and bool(query)):
-        plan = tables.plan(kind, body, headers, query, models, envelope.speeds, settings, envelope.request_id)
+        plan = tables.plan(pricer, body, headers, query, envelope.request_id)
     else:
         refuse_unknown(query, AnswerFormat.model_fields, "with a JSON body, options go in the body")
-        plan = intake.plan_json(kind, body, models, envelope.speeds, settings, envelope.request_id)
+        plan = intake.plan_json(pricer, body, envelope.request_id)
     digest = hashlib.sha256(f"/v1/{kind.name}?{query}\n".encode())
     if digested:
         digest.update(body)
@@ -178,7 +192,7 @@ def _as_table(answer: AnswerFormat, task: str, reply: list[bytes]) -> Response:
 
 def _note(request: Request, order: Order) -> None:
     """For its log line."""
-    request.state.model, request.state.work_s = order.model, order.cost
+    request.state.model, request.state.work_s = order.model, order.price.cost
 
 
 async def _while_connected(request: Request, work: Awaitable[T]) -> T:

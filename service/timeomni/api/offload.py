@@ -59,8 +59,9 @@ class Offload:
                 self._sidecar.close()
 
     async def parse(
-        self, owner: str, body: AsyncIterator[bytes], parse: Parse[T], before_heavy: Callable[[], Awaitable[None]]
+        self, owner: str, body: AsyncIterator[bytes], parse: Parse[T], heavy: Callable[[], Awaitable[Parse[T]]]
     ) -> T:
+        """`heavy` may wait or refuse, and then gives the function that parses a heavy body."""
         held = bytearray()
         async for part in body:
             held += part
@@ -77,8 +78,7 @@ class Offload:
                     held.clear()
             await asyncio.to_thread(file.write, held)
             file.flush()
-            await before_heavy()
-            return await self._heavily(owner, _parse_file, parse, Path(file.name), self._settings)
+            return await self._heavily(owner, _parse_file, await heavy(), Path(file.name), self._settings)
 
     async def render(
         self, request: Request, owner: str, reply: list[bytes], render: Render, carried: int = 0

@@ -1,4 +1,4 @@
-"""Refusing a large JSON body by its outline, in which the lists are still text.
+"""The outline of a large JSON body, in which the lists are still text.
 
 Counting their commas takes a small part of the time and the room of parsing them.
 """
@@ -12,9 +12,10 @@ from msgspec import Raw, Struct
 from timeomni.series.stamps import Stamp
 from timeomni.settings import Settings
 from timeomni.tables.marks import count_marks
+from timeomni.tables.sizes import Sizes, sample_size
 from timeomni.tasks.intake import too_many_points, too_many_series
 
-_SAMPLED_BYTES = 160  # at each end of a list of stamps, which hold three of the longest with their indentation
+_STAMP_BYTES = 56  # that a long stamp takes in a list, with its indentation
 _STAMPS = msgspec.json.Decoder(list[Stamp])
 
 
@@ -42,51 +43,65 @@ class _PackedSeries(Struct):
 
 
 class Outline(NamedTuple):
-    options: bytes  # the request as JSON, with one empty series in place of its own
-    lengths: list[int]  # of each series' values
-    series: list[_Series]
-
-    @property
-    def covariates(self) -> list[int]:
-        return [len(one.covariates or ()) for one in self.series]
-
-    def stamp_samples(self) -> dict[int, list[Stamp]]:
-        """By the places of the series that have times: the first three stamps and the last, or `start` for each."""
-        return {place: sample for place, one in enumerate(self.series) if (sample := _sample(one))}
+    options: bytes  # the request as JSON, with one short series in place of its own
+    sizes: Sizes
 
 
 def checked_outline(body: bytes, settings: Settings) -> Outline | None:
-    """Refuses too many series or points. None for TimeGPT's form, and where the parser has a fault to name."""
+    """Refuses too many series or points. None where the parser has a fault to name."""
     series: list[_Series] | _PackedSeries
     try:
-        fields = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=dict[str, Raw])
+        fields = _fields(body.removeprefix(BOM_UTF8))
         if count_marks(fields["series"], b"{") > 4 * settings.max_series:  # outlining millions takes a second
             _check(len(msgspec.json.decode(fields["series"], type=list[_Unread])), 0, settings)
         series = msgspec.json.decode(fields["series"], type=list[_Series] | _PackedSeries)
     except (msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError):
         return None
     if isinstance(series, _PackedSeries):
-        _check(_length(series.sizes), _length(series.y) + _length(series.X), settings)
-        return None
+        sizes, stand_in = _packed_sizes(series, settings), Raw(b'{"y":[0],"sizes":[1]}')
+    else:
+        sizes, stand_in = _sizes(series, settings), Raw(b'[{"values":[]}]')
+    return Outline(msgspec.json.encode(fields | {"series": stand_in}), sizes) if sizes else None
+
+
+def _fields(body: bytes) -> dict[str, Raw]:
+    try:
+        return msgspec.json.decode(body, type=dict[str, Raw])
+    except msgspec.DecodeError:  # Python writes a missing value as NaN, which the parser takes though it is no JSON
+        return msgspec.json.decode(body.replace(b"NaN", b"0.0"), type=dict[str, Raw])
+
+
+def _sizes(series: list[_Series], settings: Settings) -> Sizes:
     _check(len(series), sum(_length(one.timestamps) for one in series), settings)
     lengths = [_length(one.values) for one in series]
     pasts = sum(_length(covariate.past) for one in series for covariate in (one.covariates or {}).values())
     _check(len(series), sum(lengths) + pasts, settings)
-    return Outline(msgspec.json.encode({**fields, "series": [{"values": []}]}), lengths, series)
+    size = sample_size(len(series))
+    samples = {place: sample for place, one in enumerate(series) if (sample := _sample(one, size))}
+    return Sizes(lengths, [len(one.covariates or ()) for one in series], samples)
 
 
-def _sample(series: _Series) -> list[Stamp] | None:
+def _packed_sizes(series: _PackedSeries, settings: Settings) -> Sizes | None:
+    values, pasts = _length(series.y), _length(series.X)
+    _check(_length(series.sizes), values + pasts, settings)
+    try:
+        lengths = msgspec.json.decode(series.sizes, type=list[int])
+    except msgspec.DecodeError:
+        return None
+    return Sizes(lengths, pasts // values) if sum(lengths) == values and min(lengths, default=0) > 0 else None
+
+
+def _sample(series: _Series, size: int) -> list[Stamp] | None:
+    """Its first stamps and its last. A short list repeats its last, and `start` is a list of one."""
     text = memoryview(series.timestamps)
-    if bytes(text[:1]) != b"[":
-        text = memoryview(b"[%b]" % bytes(series.start))
-    firsts = bytes(text[1:-1][:_SAMPLED_BYTES]).split(b",", 3)
-    last = bytes(text[-_SAMPLED_BYTES:]).rpartition(b",")[2]
-    if len(text) <= _SAMPLED_BYTES:  # so none is cut short, and a shorter list can repeat its last stamp
-        firsts, last = firsts + firsts[-1:] * 3, last.removeprefix(b"[")
-    elif len(firsts) < 4 or len(last) == _SAMPLED_BYTES:
+    items = text[1:-1] if bytes(text[:1]) == b"[" else memoryview(series.start)
+    head = bytes(items[: size * _STAMP_BYTES])
+    firsts = head.split(b",", size - 1)[:-1]  # without the piece that may be cut short
+    last = bytes(items[-2 * _STAMP_BYTES :]).rpartition(b",")[2]
+    if not last or len(last) == 2 * _STAMP_BYTES:
         return None
     try:
-        return _STAMPS.decode(b"[%b,%b,%b,%b" % (*firsts[:3], last))
+        return _STAMPS.decode(b"[%b]" % b",".join(firsts + [last] * (size - len(firsts))))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
 

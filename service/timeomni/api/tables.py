@@ -1,9 +1,7 @@
 """Tables over HTTP: a file as the body with its options in the query, and a table as the answer."""
 
 import re
-from collections.abc import Mapping
-from functools import partial
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlencode
 
 from msgspec.structs import replace
@@ -12,14 +10,12 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import Response
 
 from timeomni.api import intake
+from timeomni.api.pricing import Pricer
 from timeomni.errors import InvalidInput, Malformed
-from timeomni.models.base import Model
 from timeomni.pipeline.dispatch import Plan
 from timeomni.schema.flat import validated, values_of
-from timeomni.settings import Settings
 from timeomni.tables import answers
 from timeomni.tables.prometheus import is_prometheus
-from timeomni.tasks import AnyTask
 from timeomni.tasks.from_table import TableRequest
 
 MEDIA_TYPES = {
@@ -79,23 +75,13 @@ def texts_in(query: QueryParams) -> dict[str, list[str]]:
     return {name: query.getlist(name) for name in query if name not in AnswerFormat.model_fields}
 
 
-def plan(
-    kind: type[AnyTask],
-    body: bytes,
-    headers: Headers,
-    query: QueryParams,
-    models: Mapping[str, Model[Any]],
-    speeds: intake.Speeds,
-    settings: Settings,
-    request_id: str,
-) -> Plan:
+def plan(pricer: Pricer, body: bytes, headers: Headers, query: QueryParams, request_id: str) -> Plan:
     texts = texts_in(query)
     if charset := re.search(r'charset="?([\w-]+)', headers.get("content-type", "")):
         texts.setdefault("encoding", [charset[1]])
-    check_sizes = partial(intake.check_sizes, kind, models, speeds, settings)
-    table = TableRequest(kind.request_type, body, texts, settings, check_sizes)
+    table = TableRequest(pricer.kind.request_type, body, texts, pricer.settings, pricer.check)
     try:
-        planned = intake.plan(kind, table.request, models, settings, request_id)
+        planned = intake.plan(pricer.kind, table.request, pricer.models, pricer.settings, request_id)
     except InvalidInput as error:
         raise InvalidInput(table.with_rows(str(error))) from None
     pieces = [piece for chunk in planned.chunks for piece in chunk.pieces]

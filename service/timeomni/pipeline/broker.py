@@ -64,13 +64,14 @@ class Room:
     def backlog_s(self) -> float:
         return self.wait_s * self.capacity
 
-    def no_memory(self) -> Overloaded:
-        return Overloaded("The memory for jobs is full. Delete ended jobs, or retry after the time in Retry-After.")
-
     def no_place(self, lane: Lane, ahead_s: float) -> Overloaded:
         error = Overloaded(f"The {lane} queue is full for this API key's name. Retry after the time in Retry-After.")
         error.retry_after_s = max(math.ceil((ahead_s - self.backlog_s) / self.capacity), 1)
         return error
+
+
+def no_memory() -> Overloaded:
+    return Overloaded("The memory for jobs is full. Delete ended jobs, or retry after the time in Retry-After.")
 
 
 def work_ahead_s(backlogs_s: Mapping[str, float], owner: str) -> float:
@@ -89,6 +90,7 @@ class Census:
     backlog_s: dict[tuple[str, Lane], float] = field(default_factory=dict)  # in all stages
     owners_s: dict[tuple[str, Lane], dict[str, float]] = field(default_factory=dict)  # that backlog, by owner
     refused_s: dict[tuple[str, Lane], float] = field(default_factory=dict)  # of late, for want of room in the lane
+    held_bytes: dict[str, int] = field(default_factory=dict)  # of all jobs, by owner
 
     def able(self, model: str, stage: Stage) -> list[Heartbeat]:
         return [beat for beat in self.workers if beat.model == model and stage in beat.stages and not beat.fault]

@@ -12,19 +12,20 @@ from typing import Any
 import orjson
 
 from timeomni import metrics
-from timeomni.errors import Conflict, NotFound, Overloaded, TooLarge, Unavailable
+from timeomni.errors import Conflict, NotFound, Overloaded, Unavailable
 from timeomni.models.base import Model
 from timeomni.pipeline.broker import HEARTBEAT_S, Broker, Census, Room, work_ahead_s
 from timeomni.pipeline.lanes import chunk_cost, lane_for, longest_wait_s
 from timeomni.pipeline.messages import Answers, Chunk, Job, JobState, Lane, Parcel, Piece, Stage
+from timeomni.pipeline.pricing import Load, Price, check_piece, check_wait, held_bytes
 from timeomni.pipeline.watch import Watch
-from timeomni.series.series import Series
 from timeomni.settings import Settings
 from timeomni.tasks import AnyTask
 
 RESERVE = 0.5  # where there are several key names, each stops at two thirds of the memory that the others leave
-# The most that one value occupies: as input in every stage at once, and as a number or a stamp in the reply.
-BYTES_PER_POINT, BYTES_PER_NUMBER, BYTES_PER_SERIES = 48, 28, 4096
+# A request that was admitted on its price may turn out dearer, or find that the load has grown during its parse. Rather
+# than waste the parse, it gets this many times the wait and the queue, and leaves that much less in reserve.
+LEEWAY = 2
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,12 @@ class Order:
     stages: list[Stage]  # that it may need a worker for
     parcels: list[Parcel]
     series: int
-    cost: float
-    longest_chunk: float  # or its largest share, where its samples are spread
-    held_bytes: int
+    price: Price
+    was_priced: bool  # and admitted on that price, before it was parsed
+
+    @property
+    def leeway(self) -> float:
+        return LEEWAY if self.was_priced else 1
 
 
 @dataclass(frozen=True)
@@ -55,17 +59,18 @@ class Plan:
     def of(
         cls, model: Model[Any], task: AnyTask, pieces: list[Piece[Any]], request_id: str, settings: Settings
     ) -> "Plan":
-        usable = [series for piece in pieces if not piece.problem for series in piece.series]
-        count = sum(len(piece.series) for piece in pieces)
-        held = _held_bytes(model, task, [(series, 1) for series in usable], count, settings)
+        sent = [(series, 1) for piece in pieces for series in piece.series]
+        held = held_bytes(model, task, sent, settings)
         for piece in pieces:
             piece.cost = 1e-4 if piece.problem else task.cost(model, piece.series)
-            _check_piece(piece, settings)
+            check_piece(piece, settings)
         cost = sum(piece.cost for piece in pieces)
         chunks = [Chunk(task, part, request_id) for part in _by_cost(pieces, chunk_cost(model, cost))]
-        return cls(model, chunks, count, cost, held)
+        return cls(model, chunks, len(sent), cost, held)
 
-    def order(self, models: Mapping[str, Model[Any]], painters: Mapping[str, int], trace: dict[str, str]) -> Order:
+    def order(
+        self, models: Mapping[str, Model[Any]], painters: Mapping[str, int], trace: dict[str, str], was_priced: bool
+    ) -> Order:
         """`painters` counts each model's diffusion workers. Those that would be left idle share the samples."""
         task, name = self.chunks[0].task, next(name for name, model in models.items() if model is self.model)
         samples = task.options.samples or 1
@@ -74,15 +79,15 @@ class Plan:
             chunk.trace = trace
             if len(chunk.pieces) == 1:
                 chunk.painters = max(min(samples, painters[name] // len(self.chunks)), 1)
+        longest = max(chunk.cost * math.ceil(samples / chunk.painters) / samples for chunk in self.chunks)
         return Order(
             model=name,
             task=task.name,
             stages=[stage for stage in Stage if needed.get(stage, True)],
             parcels=[Parcel.of(chunk) for chunk in self.chunks],
             series=self.series,
-            cost=self.cost,
-            longest_chunk=max(chunk.cost * math.ceil(samples / chunk.painters) / samples for chunk in self.chunks),
-            held_bytes=self.held_bytes,
+            price=Price(self.cost, longest, self.held_bytes),
+            was_priced=was_priced,
         )
 
 
@@ -91,21 +96,25 @@ class Dispatcher:
         self.broker, self.watch, self.settings = broker, watch, settings
         self._dropping: set[asyncio.Task[None]] = set()
 
-    async def check_room(self, owner: str, waits: bool, key: str | None, afresh: bool = False) -> None:
-        """A quick refusal of a large request before it is parsed. Its model is not known yet."""
-        self.watch.require_broker()
-        census = await self.broker.census(list(self.watch.models)) if afresh else self.watch.census
-        refusals = [self._refusal(census, model, owner, waits) for model in self.watch.models]
-        # A repeat must find its job, however full the queue is.
-        if refusals[0] and all(refusals) and not (key and await self.broker.state(_job_id(owner, key))):
-            raise refusals[0]
+    async def load(self, owner: str, waits: bool, key: str | None, afresh: bool = False) -> Load:
+        """What a large request is priced against. It is refused here if the queues of every model are full."""
+        watch = self.watch
+        watch.require_broker()
+        if key and await self.broker.state(_job_id(owner, key)):  # a repeat must find its job, whatever the load
+            return Load()
+        census = await self.broker.census(list(watch.models)) if afresh else watch.census
+        full = {model: refusal for model in watch.models if (refusal := self._refusal(census, model, owner, waits))}
+        if len(full) == len(watch.models):
+            raise next(iter(full.values()))
+        speeds = {model: watch.speeds(model) for model in watch.models if waits and watch.able(model, Stage.GENERATE)}
+        taken = sum(census.held_bytes.values()) + self._reserve * census.held_bytes.get(owner, 0)
+        return Load(speeds, full, self.settings.max_held_bytes - taken)
 
     async def run(self, order: Order, owner: str, queued: Callable[[], None] = lambda: None) -> list[bytes]:
         """Wait for the answer. If this is cancelled, as when the caller leaves, the work is dropped."""
         model = order.model
         await self.watch.require(model, order.stages)
-        speeds = self.watch.speeds(model)
-        _check_wait(max(order.cost / sum(speeds), order.longest_chunk / max(speeds)), self.settings)
+        check_wait(order.price, self.watch.speeds(model), self.settings, order.leeway)
         job_id = secrets.token_hex(16)
         try:
             await self._admit(order, job_id, owner, waits=True)
@@ -160,7 +169,7 @@ class Dispatcher:
             await self.broker.forget(job_id)
 
     async def _admit(self, order: Order, job_id: str, owner: str, waits: bool, digest: str = "") -> JobState:
-        settings = self.settings
+        settings, price = self.settings, order.price
 
         async def submit(lane: Lane) -> JobState:
             job = Job(
@@ -172,28 +181,33 @@ class Dispatcher:
                 pinned=self.watch.pins.get(order.model, ""),
                 lane=lane,
                 series=order.series,
-                cost=order.cost,
-                held_bytes=order.held_bytes,
+                cost=price.cost,
+                held_bytes=price.held_bytes,
                 timeout_s=settings.sync_timeout_s if waits else settings.job_timeout_s,
                 keep_s=settings.sync_timeout_s if waits else settings.result_ttl_s,
             )
-            state = await self.broker.submit(job, order.parcels, self._room(order.model, lane, waits))
-            metrics.KEY_WORK.labels(settings.shown_names.get(owner, owner), order.model).inc(order.cost)
+            state = await self.broker.submit(job, order.parcels, self._room(order.model, lane, waits, order.leeway))
+            metrics.KEY_WORK.labels(settings.shown_names.get(owner, owner), order.model).inc(price.cost)
             return state
 
-        lane = lane_for(self.watch.models[order.model], order.cost, order.longest_chunk)
+        lane = lane_for(self.watch.models[order.model], price.cost, price.longest)
         try:
             return await submit(lane)
         except Overloaded:
-            if waits or lane is not Lane.INTERACTIVE:
+            if lane is not Lane.INTERACTIVE or (waits and not order.was_priced):
                 raise
         return await submit(Lane.BULK)
 
-    def _room(self, model: str, lane: Lane, waits: bool) -> Room:
-        settings = self.settings
-        wait_s = longest_wait_s(self.watch.models[model], lane, waits, settings)
-        reserve = RESERVE if len(settings.shown_names) > 1 else 0
-        return Room(wait_s, settings.max_held_bytes, sum(self.watch.speeds(model)), reserve)
+    @property
+    def _reserve(self) -> float:
+        return RESERVE if len(self.settings.shown_names) > 1 else 0
+
+    def _room(self, model: str, lane: Lane, waits: bool, leeway: float = 1) -> Room:
+        """The memory of all jobs together has no leeway, since Redis is sized by it."""
+        wait_s = longest_wait_s(self.watch.models[model], lane, waits, self.settings)
+        return Room(
+            wait_s * leeway, self.settings.max_held_bytes, sum(self.watch.speeds(model)), self._reserve / leeway
+        )
 
     def _refusal(self, census: Census, model: str, owner: str, waits: bool) -> Overloaded | None:
         for lane in (Lane.BULK, Lane.LONG):
@@ -215,56 +229,6 @@ class Dispatcher:
         for _, text in entries:
             parts += [text, b","]
         return [*parts[:-1], b"]}"]
-
-
-def check_price(
-    model: Model[Any], task: AnyTask, alike: list[tuple[Series, int]], speed: float, settings: Settings
-) -> None:
-    """Refuses what `Plan.of` and `Dispatcher.run` would, by series that are no larger than the request's own.
-
-    Each stands for a number of them. `speed` is that of all workers together, and infinite if no caller waits.
-    """
-    _held_bytes(model, task, alike, sum(times for _, times in alike), settings)
-    if task.asked.multivariate:  # splitting a group never makes it cheaper
-        cost = task.cost(model, [series for series, times in alike for _ in range(times)])
-    else:
-        cost = 0
-        for series, times in alike:
-            _check_piece(piece := Piece[Any]([series], cost=task.cost(model, [series])), settings)
-            cost += times * piece.cost
-    _check_wait(cost / speed, settings)
-
-
-def _held_bytes(
-    model: Model[Any], task: AnyTask, usable: list[tuple[Series, int]], count: int, settings: Settings
-) -> int:
-    """Refuses a reply or a job that is too large. `count` includes the series that are skipped."""
-    numbers = sum(times * task.output_numbers(series) for series, times in usable)
-    if numbers > settings.max_output_numbers:
-        raise TooLarge(
-            f"The reply would hold at least {numbers:,} numbers, and the limit is {settings.max_output_numbers:,}. "
-            "Send fewer series, or ask for fewer quantiles."
-        )
-    points = sum(times * len(series.values) * (1 + len(series.covariates)) for series, times in usable)
-    held = points * BYTES_PER_POINT + numbers * BYTES_PER_NUMBER + count * BYTES_PER_SERIES
-    if task.asked.images:
-        held += sum(times * model.image_bytes(len(series.values) + task.options.horizon) for series, times in usable)
-    if held > settings.max_held_bytes:
-        raise TooLarge(f"The request needs {held:,} bytes, and the limit is {settings.max_held_bytes:,}. Split it.")
-    return held
-
-
-def _check_piece(piece: Piece[Any], settings: Settings) -> None:
-    if piece.cost > settings.stuck_s * 0.6:  # a worker would be taken for stuck
-        raise TooLarge(f"{piece.name} alone needs about {piece.cost:,.0f} s. Ask for less, such as fewer windows.")
-
-
-def _check_wait(needs_s: float, settings: Settings) -> None:
-    if needs_s > settings.sync_timeout_s:
-        raise TooLarge(
-            f"This needs about {needs_s:,.0f} s or more, and a caller may wait {settings.sync_timeout_s:,.0f} s. "
-            "Send it with `Prefer: respond-async` to run it as a job."
-        )
 
 
 def _job_id(owner: str, key: str) -> str:

@@ -18,6 +18,7 @@ from timeomni.pipeline.broker import (
     Queue,
     Room,
     Taker,
+    no_memory,
     until,
     work_ahead_s,
 )
@@ -101,7 +102,7 @@ class MemoryBroker(Broker):
         if state := await self.state(job.id):
             return state
         if self._held_bytes.total() + job.held_bytes + room.reserve * self._held_bytes[job.owner] > room.held_bytes:
-            raise room.no_memory()
+            raise no_memory()
         if (ahead_s := work_ahead_s(self._backlogs_s[job.model, job.lane], job.owner)) > room.backlog_s:
             raise room.no_place(job.lane, ahead_s)
         state = JobState(job, Status.QUEUED, 0, time.time() + job.timeout_s, fingerprint=job.pinned)
@@ -199,6 +200,7 @@ class MemoryBroker(Broker):
             depths={queue: len(self._queues[queue]) for queue in product(models, Stage, Lane)},
             backlog_s={lane: sum(owners.values()) for lane, owners in self._backlogs_s.items()},
             owners_s={lane: dict(owners) for lane, owners in self._backlogs_s.items()},
+            held_bytes=dict(self._held_bytes),
         )
 
     def _enqueue(self, record: _Record, stage: Stage, chunks: Sequence[Chunk[Any] | Parcel], crashes: int = 0) -> None:

@@ -22,6 +22,7 @@ from timeomni.pipeline.broker import (
     Queue,
     Room,
     Taker,
+    no_memory,
     until,
 )
 from timeomni.pipeline.messages import (
@@ -103,7 +104,7 @@ class RedisBroker(Broker):
             channel=self._channel,
         )
         if reply == b"memory":
-            raise room.no_memory()
+            raise no_memory()
         if isinstance(reply, int):
             raise room.no_place(job.lane, _seconds(reply))
         return _state(reply)
@@ -214,8 +215,9 @@ class RedisBroker(Broker):
         await self._run("leave", worker=worker)
 
     async def census(self, models: Sequence[str]) -> Census:
-        beats, counts = await self._run("census", models=list(models), stages=list(Stage), lanes=list(Lane))
+        beats, counts, held = await self._run("census", models=list(models), stages=list(Stage), lanes=list(Lane))
         census = Census([msgspec.json.decode(beat, type=Heartbeat) for beat in beats])
+        census.held_bytes = {owner.decode(): int(own) for owner, own in held}
         for (model, lane), (backlog, owners, refused, queues) in zip(product(models, Lane), counts, strict=True):
             census.backlog_s[model, lane], census.refused_s[model, lane] = _seconds(backlog), _seconds(refused)
             census.owners_s[model, lane] = {owner.decode(): _seconds(own) for owner, own in owners}

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -20,17 +21,18 @@ from timeomni.tables.header import HEAD, under_header
 from timeomni.tables.marks import count_marks
 from timeomni.tables.roles import check_points
 from timeomni.tables.table import TableLimits
+from timeomni.tables.tally import check_ids
 
 # What spreadsheets save. Among more of them, a file with a few accents would often get the wrong one.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|-?[\d.]+\s*,))')  # and not a header such as [Date],[Sales]
-_START = 2_000_000  # characters that the delimiter is told by
+_START = 2_000_000  # bytes that the delimiter is told by
 
 
 def csv_grid(data: bytes, options: TableOptions, limits: TableLimits) -> Grid:
-    limits.check(points=_lines(data) - HEAD)  # a blank line takes a row's room too
-    text, encoding = _decoded(data, options.encoding)
-    if "\0" in text:
+    data, encoding = _in_utf8(data, options.encoding)
+    text = data[:_START].decode("utf-8-sig", errors="ignore")
+    if b"\0" in data:
         raise InvalidInput(
             "The file holds NUL characters. If it is not damaged, set `encoding` to utf-16-le or utf-16-be."
         )
@@ -43,10 +45,8 @@ def csv_grid(data: bytes, options: TableOptions, limits: TableLimits) -> Grid:
             "The file is JSON. The only JSON that is read as a table is the answer of Prometheus' query_range. "
             "Save the data as CSV or Parquet."
         )
-    start, data = text[:_START], data if encoding == "utf-8" else text.encode()
-    del text  # which may be large
     try:
-        heads = {mark: _head(start, mark, options) for mark in options.delimiter or ",;\t|"}
+        heads = {mark: _head(text, mark, options) for mark in options.delimiter or ",;\t|"}
     except csv.Error as error:
         raise _ill_formed(error) from None
     delimiter = max(heads, key=lambda mark: _fitness(heads[mark]))
@@ -63,6 +63,14 @@ def sheet_grid(data: bytes, options: TableOptions, limits: TableLimits) -> Grid:
 
 def _lines(data: bytes) -> int:
     return max(count_marks(data, end) if end in data else 0 for end in (b"\n", b"\r"))
+
+
+def _in_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The file as UTF-8, and the encoding that it had."""
+    if encoding in (None, "utf-8") and data.isascii() and b"\0" not in data:  # most are, and decoding would copy them
+        return data, "utf-8"
+    text, encoding = _decoded(data, encoding)
+    return data if encoding == "utf-8" else text.encode(), encoding
 
 
 def _decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
@@ -87,12 +95,16 @@ def _parsed(data: bytes, delimiter: str, head: list[list[str]], options: TableOp
         return under_header(pd.DataFrame(head, dtype=TEXT).fillna(""), options.header_row)
 
     width, lines = max(map(len, head)), _lines(data)
+    limits.check(points=lines - HEAD)  # a blank line takes a row's room too
     limits.check(columns=width, cells=width * lines)
     try:
         check_points(lines - HEAD, width, first_rows, options, limits)
     except TooLarge:  # a spreadsheet writes empty rows too, which hold no points but are slow to count
         empty = data.count(("\n" + delimiter * (width - 1)).encode()) if width > 1 else 0
         check_points(lines - empty - HEAD, width, first_rows, options, limits)
+    if lines > limits.series:
+        with suppress(InvalidInput, Malformed):  # the first rows may make less sense than all of them
+            check_ids(data, delimiter, width, first_rows(), options, limits)
     cells = _regular_cells(data, delimiter, width, lines)
     return under_header(_any_cells(data, delimiter, width) if cells is None else cells, options.header_row)
 

@@ -19,6 +19,10 @@ class Group:
     cells: dict[str, str | int]  # in each id column, by its name
     rows: Ints
 
+    def label(self, column: str, columns: int) -> str | int:
+        """The id of its series in one of so many columns of values."""
+        return column if self.id is None else self.id if columns == 1 else f"{self.id}/{column}"
+
 
 def groups_of(grid: Grid, places: list[int], limits: TableLimits) -> list[Group]:
     """In the order in which ids first appear."""

@@ -1,8 +1,8 @@
 """From a table to its series."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,16 +22,17 @@ from timeomni.tables.days import Days
 from timeomni.tables.files import read_grid, unpacked
 from timeomni.tables.frames import folder_grid, frame_grid
 from timeomni.tables.groups import Group, groups_of, refuse_misspelt
+from timeomni.tables.measuring import sizes_of
 from timeomni.tables.moments import cell_times, row_times
 from timeomni.tables.numbers import Numbers, read_numbers
 from timeomni.tables.prometheus import is_prometheus, read_prometheus
-from timeomni.tables.roles import Roles, evident_ids, find_roles
+from timeomni.tables.roles import Roles, find_roles
 from timeomni.tables.rows import data_rows
+from timeomni.tables.sizes import Sizes
 from timeomni.tables.table import LONGEST_NAME, Stamp, Table, TableLimits, TableSeries
 from timeomni.tables.timing import Timing, find_timing
 
 Source = bytes | str | PathLike[str] | IntoFrame | IntoSeries | Mapping[str, Any] | list[dict[str, Any]]
-CheckLengths = Callable[..., None]  # takes the fewest values that each series will have, and their `ids`
 _MOST_AXES = 2048  # lists of stamps that are kept for sharing: one for each day of years on which a series may begin
 
 
@@ -41,12 +42,10 @@ def read_table(
     limits: TableLimits | None = None,
     timezone: str | None = None,
     skips: bool = False,
-    check: CheckLengths | None = None,
 ) -> Table:
     """`source` is a file's bytes or path, a folder, a frame, or the parsed JSON of Prometheus.
 
     With `skips`, a cell that cannot be read spoils only its own series, as long as another is left.
-    `check` may refuse the series by their lengths, as soon as those are known.
     """
     options, limits = options or TableOptions(), limits or TableLimits()
     if isinstance(source, Mapping | list):
@@ -56,21 +55,20 @@ def read_table(
     elif not isinstance(source, bytes) and Path(source).is_dir():
         grid = folder_grid(Path(source))
     elif is_prometheus(data := unpacked(source if isinstance(source, bytes) else Path(source).read_bytes(), limits)):
-        return read_prometheus(data, limits)
+        return _checked(read_prometheus(data, limits), limits)
     else:
         grid = read_grid(data, options, limits)
         del data  # which may be large
-    return _read(grid, options, limits, timezone, skips, check)
+    return _read(grid, options, limits, timezone, skips)
 
 
-def _read(
-    grid: Grid,
-    options: TableOptions,
-    limits: TableLimits,
-    timezone: str | None,
-    skips: bool,
-    check: CheckLengths | None,
-) -> Table:
+def _checked(table: Table, limits: TableLimits) -> Table:
+    if limits.check_sizes:
+        limits.check_sizes(Sizes([len(one.values) for one in table.series], ids=[one.id for one in table.series]))
+    return table
+
+
+def _read(grid: Grid, options: TableOptions, limits: TableLimits, timezone: str | None, skips: bool) -> Table:
     if not len(grid.rows) or not grid.columns:
         raise Malformed("The table has no rows of data.")
     if is_relayed := relay.is_relayed(grid):
@@ -79,21 +77,13 @@ def _read(
     grid = grid.only(data_rows(grid, timing))
     if not len(grid.rows):
         raise Malformed("The table has no rows of data.")
-    # Rows with no value may be left out: the future of covariates, and times that the calendar or the zone lacks.
-    keeps_rows = not (options.covariates or options.known_covariates or timezone) and timing.down.keys() <= {"time"}
-
-    def check_groups(groups: list[Group], names: list[str]) -> None:
-        limits.check(series=len(groups) * (1 if timing.across else len(names)))
-        if check and not timing.across:
-            lengths = [len(group.rows) if keeps_rows else 0 for group in groups for _ in names]
-            check(lengths, ids=[_label(group, name, len(names)) for group in groups for name in names])
-
-    groups = None
-    if (ids := evident_ids(grid, options, timing)) is not None:  # reading the times takes far longer than this
-        check_groups(groups := groups_of(grid, ids, limits), [""])
-    of_rows = row_times(grid, timing, options)
-    roles = find_roles(grid, options, timing, of_rows.moments)
-    check_groups(groups := groups or groups_of(grid, roles.ids, limits), [grid.names[place] for place in roles.values])
+    timed_rows = cache(partial(row_times, grid, timing, options))
+    roles = find_roles(grid, options, timing, lambda: timed_rows().moments)
+    groups = groups_of(grid, roles.ids, limits)
+    limits.check(series=len(groups) * (1 if timing.across else len(roles.values)))
+    if limits.check_sizes:  # reading the times and numbers takes far longer than all of the above
+        limits.check_sizes(sizes_of(grid, options, timing, roles, groups))
+    of_rows = timed_rows()
     if roles.ids and not options.id_columns and of_rows.moments is not None and not grid.typed:
         refuse_misspelt(grid, roles.ids[0], groups, of_rows.moments)
 
@@ -157,7 +147,7 @@ class _Reading:
             shared_fault = self._fault([place for place in roles.covariates if place not in texts], rows)
             for place in roles.values:
                 name = grid.names[place]
-                label = _label(group, name, len(roles.values))
+                label = group.label(name, len(roles.values))
                 own = source | _ids(group) | TableSource(value_column=name)
                 one = TableSeries(label, columns[place][at], stamps, grid.rows[at], own, covariates)
                 yield _spoilt(one, self._fault([place], rows) or shared_fault)
@@ -195,10 +185,6 @@ class _Reading:
             if (unread := np.isinf(self.numbers.columns[place][rows])).any():
                 return str(self.numbers.fault(place, rows[unread.argmax()]))
         return None
-
-
-def _label(group: Group, column: str, columns: int) -> str | int:
-    return column if group.id is None else group.id if columns == 1 else f"{group.id}/{column}"
 
 
 def _ids(group: Group) -> TableSource:

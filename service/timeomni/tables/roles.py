@@ -29,6 +29,7 @@ _COUNTER_NAME = re.compile(
 )
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)(s|r|rs|(s|nes|rs|ur)?day)?")
 _CANDIDATES = 16  # columns that are tried as ids
+Moments = Callable[[], Ints | None]  # numbers each row's time. That is slow, and most tables' names make it needless
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,13 @@ class Roles:
     covariates: list[int]
 
 
-def find_roles(grid: Grid, options: TableOptions, timing: Timing, moments: Ints | None) -> Roles:
-    """`moments` numbers each row's time."""
+def find_roles(grid: Grid, options: TableOptions, timing: Timing, moments: Moments) -> Roles:
     values = grid.find("value_columns", options.value_columns)
     covariates = grid.find("covariates", [*options.covariates, *options.known_covariates])
     free = _free(grid, options, timing)
     if timing.across and (values or covariates):
         raise InvalidInput("This table's columns are times, so leave out `value_columns` and `covariates`.")
-    if (ids := evident_ids(grid, options, timing)) is None:
+    if not (ids := named_ids(grid, options, timing)) and options.layout != "wide":
         ids = _ids(grid, free, timing, moments, has_values=bool(values or timing.across))
     values = values or list(timing.across) or _values(grid, free, ids, timing, options.layout == "wide")
     used = {*timing.down.values(), *ids, *values, *covariates}
@@ -55,20 +55,11 @@ def find_roles(grid: Grid, options: TableOptions, timing: Timing, moments: Ints 
     return Roles(ids, values, covariates)
 
 
-def evident_ids(grid: Grid, options: TableOptions, timing: Timing) -> list[int] | None:
-    """The id columns, where the options and the names leave no doubt. None where it takes the times to tell."""
+def named_ids(grid: Grid, options: TableOptions, timing: Timing) -> list[int]:
+    """The id columns that the options name, or else `unique_id`."""
     if (ids := grid.find("id_columns", options.id_columns)) or options.layout == "wide":
         return ids
-    names = {place: grid.names[place] for place in _free(grid, options, timing)}
-    ids = [place for place, name in names.items() if key(name) == _ID_NAMES[0]][:1]
-    if ids and names[ids[0]] == "unique_id":
-        return ids
-    may_be_ids = (
-        grid.kinds[place] is Kind.TEXT or key(name) in _ID_NAMES or _is_named_like_id(name) or _CODE_NAME.search(name)
-        for place, name in names.items()
-    )
-    # A column of numbers beside the values may be an id, which `_ids` then asks for.
-    return None if len(names) > (not (options.value_columns or timing.across)) or any(may_be_ids) else []
+    return [place for place in _free(grid, options, timing) if grid.names[place] == "unique_id"]
 
 
 def _free(grid: Grid, options: TableOptions, timing: Timing) -> list[int]:
@@ -156,8 +147,14 @@ def _is_time(name: str) -> bool:
     return is_spelt or kind_of(name) is Kind.DATE or bool(_WEEKDAY.fullmatch(key(name)))
 
 
-def _ids(grid: Grid, free: list[int], timing: Timing, moments: Ints | None, has_values: bool) -> list[int]:
-    rows = len(grid.rows)
+def _ids(grid: Grid, free: list[int], timing: Timing, find_moments: Moments, has_values: bool) -> list[int]:
+    usual = [place for name in _ID_NAMES for place in free if key(grid.names[place]) == name]
+    texts = [place for place in free if grid.kinds[place] is Kind.TEXT]
+    named = [place for place in free if _is_named_like_id(grid.names[place])]
+    coded = [place for place in free if _CODE_NAME.search(grid.names[place])]
+    if len(free) <= (not has_values) and not (usual or texts or named or coded):  # no column is left to hold ids
+        return []
+    rows, moments = len(grid.rows), find_moments()
     if timing.across and moments is None:  # a row is a whole series, so all rows are at one time
         moments = np.zeros(rows, int)
 
@@ -165,12 +162,9 @@ def _ids(grid: Grid, free: list[int], timing: Timing, moments: Ints | None, has_
         """It would leave most rows alone in their series, although the table runs over many times."""
         return bool((moments is None or moments.max() >= 3) and np.count_nonzero(np.bincount(codes) == 1) > rows / 2)
 
-    for place in [place for name in _ID_NAMES for place in free if key(grid.names[place]) == name]:
-        if grid.names[place] == "unique_id" or not is_record_id(distinct(grid.columns[place])[0]):
+    for place in usual:
+        if not is_record_id(distinct(grid.columns[place])[0]):
             return [place]
-    texts = [place for place in free if grid.kinds[place] is Kind.TEXT]
-    named = [p for p in free if _is_named_like_id(grid.names[p])]
-    coded = [place for place in free if _CODE_NAME.search(grid.names[place])]
     codes = {place: distinct(grid.columns[place])[0] for place in sorted({*texts, *named, *coded})[:_CANDIDATES]}
     codes = {place: own for place, own in codes.items() if not is_record_id(own)}
     if moments is None or moments.max() + 1 > 0.9 * rows:  # times hardly repeat, so a text is a label or a remark
@@ -179,7 +173,14 @@ def _ids(grid: Grid, free: list[int], timing: Timing, moments: Ints | None, has_
         return labels or [place for place in texts if is_single and place in codes and not codes[place].any()][:1]
 
     def repeats(places: list[int]) -> int:
-        return int(pd.DataFrame({-1: moments} | {place: codes[place] for place in places}).duplicated().sum())
+        keys = moments.astype(np.int64)
+        for place in places:
+            if keys.max() >= 2**32:  # number them afresh, or the product could overflow
+                keys = pd.factorize(keys)[0]
+            keys *= codes[place].max() + 1
+            keys += codes[place]
+        keys.sort()  # which is several times as fast as hashing them
+        return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
     # The fewest and coarsest columns that tell rows of one time apart. What remains is the `duplicates` rule's.
     chosen, left, tolerated = list[int](), repeats([]), 0.02 * rows if timing.down else 0

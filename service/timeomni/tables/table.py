@@ -9,6 +9,7 @@ from timeomni.arrays import Floats, Ints
 from timeomni.errors import TooLarge
 from timeomni.schema.replies import Notice
 from timeomni.schema.tables import TableSource
+from timeomni.tables.sizes import CheckSizes
 
 Stamp = str | float
 Stamps = NDArray[np.datetime64]
@@ -46,6 +47,7 @@ class TableLimits:
     columns: float = float("inf")
     series: float = float("inf")
     points: float = float("inf")
+    check_sizes: CheckSizes | None = None  # is called as soon as they are known
 
     def check(self, **sizes: int) -> None:
         for name, size in sizes.items():

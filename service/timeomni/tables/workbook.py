@@ -40,7 +40,8 @@ def _room(limits: TableLimits) -> int:
 
 def sheets_of(data: bytes, wanted: str | None, limits: TableLimits) -> Generator[Sheet]:
     """The wanted sheet, or each visible one in turn."""
-    orders = {"sheet": wanted, "memory": _PYTHON_BYTES + 2 * len(data) + _room(limits), "limits": vars(limits)}
+    most = {"bytes": limits.bytes, "cells": limits.cells, "columns": limits.columns}
+    orders = {"sheet": wanted, "memory": _PYTHON_BYTES + 2 * len(data) + _room(limits), "limits": most}
     command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py"))]  # -P, or `numbers` would be ours
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         assert child.stdin and child.stdout

@@ -14,6 +14,7 @@ from timeomni.schema.series import Covariate, SeriesIn, SeriesRequest
 from timeomni.series.series import Series
 from timeomni.settings import Settings
 from timeomni.tables import TableSeries, read_table
+from timeomni.tables.sizes import Sizes
 from timeomni.tables.starts import start_notices
 from timeomni.tables.table import TableLimits
 from timeomni.tasks.futures import set_futures_apart
@@ -32,14 +33,14 @@ class TableRequest:
         file: bytes,
         texts: Texts,
         settings: Settings,
-        check_sizes: Callable[..., None] | None = None,
+        check_sizes: Callable[[SeriesRequest, Sizes], None] | None = None,
     ) -> None:
-        """`check_sizes` takes the options, and then is the reader's `CheckLengths`."""
+        """`check_sizes` may refuse the options and the sizes of the series, before the table is read whole."""
         request, options = read_options(kind, texts)
         most, points = settings.max_series, settings.max_points
-        limits = TableLimits(settings.max_body_bytes, CELLS_PER_POINT * points, most + 16, most, points)
         check = partial(check_sizes, request) if check_sizes else None
-        self._table = table = read_table(file, options, limits, request.timezone, request.on_error == "skip", check)
+        limits = TableLimits(settings.max_body_bytes, CELLS_PER_POINT * points, most + 16, most, points, check)
+        self._table = table = read_table(file, options, limits, request.timezone, request.on_error == "skip")
 
         end = request.end
         if isinstance(end, str) and (request.time_unit or not isinstance(table.series[0].timestamps[0], str)):

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from timeomni.api import intake
 from timeomni.api.access import Owner
 from timeomni.api.exchange import Envelope, Exchange
+from timeomni.api.pricing import chosen
 from timeomni.api.timegpt import calls
 from timeomni.api.timegpt.history import over_history
 from timeomni.api.timegpt.zstd import decoded
@@ -37,7 +38,7 @@ async def validate_api_key(owner: Owner) -> dict[str, str]:
 
 @router.get("/model_params")
 async def model_params(request: Request, owner: Owner, model: str) -> dict[str, Any]:
-    served = intake.chosen(request.app.state.node.models, calls.our_model(model))
+    served = chosen(request.app.state.node.models, calls.our_model(model))
     return {"detail": {"input_size": INPUT_SIZE, "horizon": served.limits.horizon}}
 
 
@@ -49,9 +50,8 @@ async def list_models(request: Request, owner: Owner) -> dict[str, Any]:
 def _serving(kind: type[calls.Call]) -> Any:
     async def serve(request: Request, owner: Owner) -> Response:
         exchange: Exchange = request.app.state.exchange
-        ordered = partial(_ordered, kind, exchange.envelope(request, waits=True))
         try:
-            order, call = await exchange.read(decoded(request), owner, ordered, waits=True)
+            order, call = await exchange.read(decoded(request), owner, partial(_ordered, kind), waits=True)
             return await exchange.answer(request, owner, order, partial(_translated, call), len(call))
         except TooLarge as error:
             raise TooLarge(f"{error} In the nixtla client, `num_partitions` splits a request.") from None
@@ -61,7 +61,7 @@ def _serving(kind: type[calls.Call]) -> Any:
 
 def _ordered(kind: type[calls.Call], envelope: Envelope, body: bytes, settings: Settings) -> tuple[Order, bytes]:
     """The order, and the call pickled. It may hold millions of numbers, so it is opened only to word the reply."""
-    call = intake.parse(kind, body, settings)
+    call = intake.parse(kind, body, envelope.pricer(kind.task, settings), kind.request)
     count, most = len(call.series.sizes), 16 * settings.max_series  # counted before each becomes an object
     if count > settings.max_series:
         raise too_many_series(count, settings)

@@ -198,23 +198,31 @@ local function sweep(queue)
 end
 
 -- The heartbeats. Then for each model and lane: its backlog, that by owner, refused work, and each stage's chunks and work.
+-- An account's balance, and each owner's part as a pair, since a reply can hold only lists.
+local function listed_balance(account)
+  local total, parts = balance(account)
+  local owners = {}
+  for owner, part in pairs(parts) do owners[#owners + 1] = { owner, part } end
+  return total, owners
+end
+
 function operations.census()
   for _, id in ipairs(call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 2000)) do load(id) end
   local counts = {}
   for _, model in ipairs(args.models) do
     for _, lane in ipairs(args.lanes) do
-      local queues, owners = {}, {}
+      local queues = {}
       for number, stage in ipairs(args.stages) do
         local queue = queue_of(model, stage, lane)
         if call('XLEN', queue.stream) > 0 then sweep(queue) end
         queues[number] = { call('XLEN', queue.stream), call('HGET', LEDGER, queue.name) }
       end
-      local backlog, parts = balance(model .. ':' .. lane)
-      for owner, part in pairs(parts) do owners[#owners + 1] = { owner, part } end
+      local backlog, owners = listed_balance(model .. ':' .. lane)
       counts[#counts + 1] = { backlog, owners, call('GET', 'timeomni:refused:' .. model .. ':' .. lane), queues }
     end
   end
-  return { live_workers(), counts }
+  local _, held = listed_balance('bytes')
+  return { live_workers(), counts, held }
 end
 
 -- A full Redis refuses a script only at its first write, and allows a deletion. All but new work must go on, to free it.
