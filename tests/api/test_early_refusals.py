@@ -20,7 +20,6 @@ from harness.processes import Stack
 from timeomni.models.mini.folder import BUILT_IN
 
 MOST_POINTS, SERIES = 60_000, 1200
-FITS_TWICE = 300
 UNREAD = {"values": ["which no parser accepts"]}
 
 
@@ -89,6 +88,28 @@ def test_too_long_a_wait_is_refused_unparsed_and_a_job_is_not(small, on_error, l
     assert "values[0]" in problem(small.post("/v1/backtest", content=body, headers=AS_JOB))
 
 
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (UNREAD, "series[1].values[0]"),
+        ({"values": [1], "colour": "red"}, "series[1].colour: unknown field"),
+        ({"values": [1]} | {f"field{number}": 0 for number in range(10_001)}, "series[1]: it has over 10,000 fields"),
+    ],
+)
+def test_a_heavy_body_names_the_series_at_fault(small, second, cause):
+    body = heavy({"series": [{"values": [1, 2]}, second], "horizon": 1})
+    assert cause in problem(small.post("/v1/forecast", content=body))
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_heavy_body_gets_the_answer_of_a_light_one(small, missing):
+    days = pd.date_range("2024-01-01", periods=60).strftime("%Y-%m-%d").tolist()
+    series = [{"id": "NaN", "values": [1, 5, missing, 2, 8] * 4, "timestamps": days[::step][:20]} for step in (2, 3)]
+    body = {"series": series, "absent": "zero"}
+    light, other = (small.post("/v1/impute", content=pack(body)).json()["series"] for pack in (json.dumps, heavy))
+    assert light == other
+
+
 def test_a_series_that_is_too_long_is_still_only_skipped(small):
     stray = {"values": [1] * 4, "timestamps": [0, 1, 2, 10**9]}
     body = heavy({"series": [stray, {"values": [1] * 20}], "horizon": 1, "on_error": "skip"})
@@ -107,12 +128,12 @@ def test_a_request_that_passed_on_its_price_has_leeway_and_no_more(small):
     """A threshold is an option of single series, which the price leaves out. Here it is most of the work."""
 
     def status(count, pack=heavy):
-        body = {"series": [{"values": [1, 2, 4] * 4, "threshold": {"above": 3}}] * count, "horizon": 100}
+        body = {"series": [{"values": [1, 2, 4] * 4, "threshold": {"above": 3}}] * count, "horizon": 50}
         return small.post("/v1/forecast", content=pack(body | {"quantiles": []})).status_code
 
-    assert status(FITS_TWICE, json.dumps) == 413
-    assert status(FITS_TWICE) != 413
-    assert status(2 * FITS_TWICE) == 413
+    assert status(600, json.dumps) == 413  # its work is estimated at 6.5 s, and a caller may wait 5
+    assert status(600) != 413
+    assert status(1000) == 413
 
 
 @pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])
@@ -127,7 +148,9 @@ def test_a_request_that_passed_on_its_price_has_leeway_and_no_more(small):
 def test_a_table_is_refused_by_its_ids_before_its_times_are_read(small, write, series, steps, route, cause):
     table = fairness.long_table(series, steps).to_pandas().astype({"ds": str})
     table.loc[1, "ds"] = "2020-13-45 00:00:00"
-    table["remark"] = [np.random.default_rng(row).bytes(32).hex() for row in range(len(table))]  # so that the largest is heavy
+    table["remark"] = [
+        np.random.default_rng(row).bytes(32).hex() for row in range(len(table))
+    ]  # so that the largest is heavy
     assert cause in problem(small.post(f"/v1/{route}", content=write(table, index=False)), 413)
     assert "2020-13-45" in problem(small.post(f"/v1/{route}", content=write(table[:4], index=False)))
 

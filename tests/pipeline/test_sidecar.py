@@ -46,7 +46,8 @@ def test_children_that_are_stopped_or_killed_change_no_answer_and_all_end_with_t
             return api.post("/v1/forecast", content=text).raise_for_status().json()
 
         first = answer()
-        eventually(lambda: len(children_of(server)) > 1)  # one that parses, and those that started for the batches
+        # One parses, and others start for the batches once there have been enough of them.
+        eventually(lambda: answer() and len(children_of(server)) > 1)
         children = children_of(server)
         for child in children:
             child.suspend()
@@ -64,6 +65,14 @@ def test_children_that_are_stopped_or_killed_change_no_answer_and_all_end_with_t
     successors = children_of(server)
     server.stop()
     assert eventually(lambda: all(map(has_ended, successors)))
+
+
+@pytest.mark.slow
+def test_light_use_starts_no_second_copy_of_the_model(stack):
+    with client(server := stack.start("serve").ready()) as api:
+        for _ in range(3):
+            api.post("/v1/forecast", json=forecast(100)).raise_for_status()
+    assert len(children_of(server)) == 1
 
 
 @pytest.mark.slow

@@ -1,44 +1,44 @@
 """From a request body to a plan: everything that can be checked before any work is queued."""
 
 import re
-from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from timeomni.api.outline import checked_outline
+from timeomni.api.outline import Outline, checked_outline
 from timeomni.api.pricing import Pricer, chosen
+from timeomni.api.validating import SeriesInTurn, validated
 from timeomni.errors import TooLarge
 from timeomni.models.base import Model
 from timeomni.pipeline.dispatch import Plan
 from timeomni.pipeline.messages import Piece, Problem
-from timeomni.schema.faults import explain
 from timeomni.schema.series import SeriesRequest
 from timeomni.settings import Settings
 from timeomni.tables.marks import count_bare_colons, count_marks
 from timeomni.tasks import AnyTask
 from timeomni.tasks.intake import take_in, too_many_points
 
-Request = TypeVar("Request", bound=BaseModel)
 OUTLINED_ITEMS, OUTLINED_SERIES = 100_000, 1000  # fewer are planned in a fraction of a second
-
-
-def parse(kind: type[Request], body: bytes, pricer: Pricer, options_of: Callable[[Request], SeriesRequest]) -> Request:
-    """A large body is priced by its outline first. `options_of` gives the request of ours that a body stands for."""
-    is_large = _counted(body, pricer.settings)
-    if (is_large or pricer.load) and (outline := checked_outline(body, pricer.settings)):
-        pricer.check(options_of(_validated(kind, outline.options)), outline.sizes)
-    elif body.count(b'"values"') > 3 * pricer.settings.max_series:  # an id and a covariate may be called that too
-        raise _too_crowded(pricer.settings)
-    return _validated(kind, body)
 
 
 def plan_json(pricer: Pricer, body: bytes, request_id: str) -> Plan:
     request_type: type[SeriesRequest] = pricer.kind.request_type
-    request = parse(request_type, body, pricer, lambda options: options)
-    return plan(pricer.kind, request, pricer.models, pricer.settings, request_id)
+    request = None
+    if outline := outlined(body, pricer):
+        pricer.check(options := validated(request_type, outline.options), outline.sizes)
+        if outline.series:
+            request = options.model_copy(update={"series": SeriesInTurn(outline.series)})
+    return plan(pricer.kind, request or validated(request_type, body), pricer.models, pricer.settings, request_id)
+
+
+def outlined(body: bytes, pricer: Pricer) -> Outline | None:
+    """The outline of a body that is to be priced before it is parsed. Refuses too many series or points."""
+    settings = pricer.settings
+    if (_counted(body, settings) or pricer.load) and (outline := checked_outline(body, settings)):
+        return outline
+    if body.count(b'"values"') > 3 * settings.max_series:  # an id and a covariate may be called that too
+        raise _too_crowded(settings)
+    return None
 
 
 def _counted(body: bytes, settings: Settings) -> bool:
@@ -59,14 +59,6 @@ def _counted(body: bytes, settings: Settings) -> bool:
 
 def _too_crowded(settings: Settings) -> TooLarge:
     return TooLarge(f"The body holds more than the limit of {settings.max_series:,} series. Split the request.")
-
-
-def _validated(kind: type[Request], body: bytes) -> Request:
-    try:
-        return kind.model_validate_json(body.removeprefix(BOM_UTF8))
-    except ValidationError as error:
-        refusal = explain(error)
-    raise refusal  # outside the handler, or it would keep the whole parsed body alive as its context
 
 
 def plan(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from timeomni.schema.faults import MOST_FAULTS, too_many_faults
 from timeomni.series.stamps import Stamp
 from timeomni.settings import Settings
 from timeomni.tables.marks import count_marks
@@ -45,13 +46,16 @@ class _PackedSeries(Struct):
 class Outline(NamedTuple):
     options: bytes  # the request as JSON, with one short series in place of its own
     sizes: Sizes
+    series: Raw | None  # the text of their list, where it can be parsed in place of the body
 
 
 def checked_outline(body: bytes, settings: Settings) -> Outline | None:
     """Refuses too many series or points. None where the parser has a fault to name."""
     series: list[_Series] | _PackedSeries
     try:
-        fields = _fields(body.removeprefix(BOM_UTF8))
+        fields, is_exact = _fields(body.removeprefix(BOM_UTF8))
+        if len(fields) > MOST_FAULTS:  # the parser takes over 500 bytes to fault each
+            raise too_many_faults(len(fields))
         if count_marks(fields["series"], b"{") > 4 * settings.max_series:  # outlining millions takes a second
             _check(len(msgspec.json.decode(fields["series"], type=list[_Unread])), 0, settings)
         series = msgspec.json.decode(fields["series"], type=list[_Series] | _PackedSeries)
@@ -61,14 +65,16 @@ def checked_outline(body: bytes, settings: Settings) -> Outline | None:
         sizes, stand_in = _packed_sizes(series, settings), Raw(b'{"y":[0],"sizes":[1]}')
     else:
         sizes, stand_in = _sizes(series, settings), Raw(b'[{"values":[]}]')
-    return Outline(msgspec.json.encode(fields | {"series": stand_in}), sizes) if sizes else None
+    options = msgspec.json.encode(fields | {"series": stand_in})
+    return Outline(options, sizes, fields["series"] if is_exact and series else None) if sizes else None
 
 
-def _fields(body: bytes) -> dict[str, Raw]:
+def _fields(body: bytes) -> tuple[dict[str, Raw], bool]:
+    """And whether they are as sent. Python writes a missing value as NaN, which is no JSON but which pydantic takes."""
     try:
-        return msgspec.json.decode(body, type=dict[str, Raw])
-    except msgspec.DecodeError:  # Python writes a missing value as NaN, which the parser takes though it is no JSON
-        return msgspec.json.decode(body.replace(b"NaN", b"0.0"), type=dict[str, Raw])
+        return msgspec.json.decode(body, type=dict[str, Raw]), True
+    except msgspec.DecodeError:
+        return msgspec.json.decode(body.replace(b"NaN", b"0.0"), type=dict[str, Raw]), False
 
 
 def _sizes(series: list[_Series], settings: Settings) -> Sizes:

@@ -42,6 +42,10 @@ class Sidecar:
         return self._child
 
     @property
+    def has_started(self) -> bool:
+        return self._child is not None
+
+    @property
     def is_ready(self) -> bool:
         """Whether a call would begin at once."""
         if not self._one_call.acquire(blocking=False):

@@ -1,6 +1,7 @@
 """The four stages, as plain functions of a batch. They know nothing of queues."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from timeomni.pipeline.sidecar import Sidecar, SidecarLost
 from timeomni.tasks import AnyTask
 
 FEWEST_LENT = 3  # pieces; fewer short ones are done sooner than sent to another process
+WORTH_A_CHILD_S, LATELY_S = 2.0, 30.0  # so much estimated work on one thread, within so long, starts its child
 
 Work = Sequence[tuple[Chunk[P], Piece[P]]]
 Result = TypeVar("Result")
@@ -42,6 +44,7 @@ class Stages(Generic[P]):
         """Loads what these stages need of the model, and no more. `name` is the one that it is served under."""
         self.model, self.served, self.name = model, tuple(stages), name or model.name
         self._lending = lending
+        self._unlent: list[tuple[float, float]] = []  # the time and cost of recent batches that a child could take
         self.batch_cost = model.costs.batch
         # The decoder comes first, since a reasoner in the same process may share its weights.
         self._decoder = model.load_decoder(device) if Stage.GENERATE in stages else None
@@ -119,10 +122,19 @@ class Stages(Generic[P]):
         lending, cost = self._lending, sum(piece.cost for _, piece in work)
         is_long = cost > self.model.costs.batch
         is_worth_it = is_long or len(work) >= FEWEST_LENT
-        if lending and is_worth_it and ((is_long and lending.waits) or lending.sidecar.is_ready):
+        if lending and is_worth_it and ((is_long and lending.waits) or self._has_child(lending, cost)):
             with suppress(SidecarLost):
                 return lending.sidecar.call(attempted, step, calls, patience_s=30 + 20 * cost, probes=is_long)
         return [None] * len(calls)
+
+    def _has_child(self, lending: Lending, cost: float) -> bool:
+        """One with its own torch takes seconds to start and half a gigabyte, so it waits for a load that needs it."""
+        if lending.networks and not lending.sidecar.has_started:
+            now = time.monotonic()
+            self._unlent = [(then, own) for then, own in self._unlent if now - then < LATELY_S] + [(now, cost)]
+            if sum(own for _, own in self._unlent) / len(self.served) < WORTH_A_CHILD_S:  # each stage counts it again
+                return False
+        return lending.sidecar.is_ready
 
     def _isolating(self, stage: Stage, step: Callable[[Work[P]], None], work: Work[P]) -> None:
         """Halve a failing batch until the fault has one owner. That also finds a size that fits in memory."""

@@ -15,6 +15,7 @@ from timeomni.api.pricing import chosen
 from timeomni.api.timegpt import calls
 from timeomni.api.timegpt.history import over_history
 from timeomni.api.timegpt.zstd import decoded
+from timeomni.api.validating import validated
 from timeomni.errors import NotFound, TooLarge
 from timeomni.pipeline.dispatch import Order
 from timeomni.settings import Settings
@@ -61,7 +62,9 @@ def _serving(kind: type[calls.Call]) -> Any:
 
 def _ordered(kind: type[calls.Call], envelope: Envelope, body: bytes, settings: Settings) -> tuple[Order, bytes]:
     """The order, and the call pickled. It may hold millions of numbers, so it is opened only to word the reply."""
-    call = intake.parse(kind, body, envelope.pricer(kind.task, settings), kind.request)
+    if outline := intake.outlined(body, pricer := envelope.pricer(kind.task, settings)):
+        pricer.check(validated(kind, outline.options).request(), outline.sizes)
+    call = validated(kind, body)
     count, most = len(call.series.sizes), 16 * settings.max_series  # counted before each becomes an object
     if count > settings.max_series:
         raise too_many_series(count, settings)

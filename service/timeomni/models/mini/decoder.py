@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from timeomni.arrays import Floats
 from timeomni.models.device import choose_device, memory_errors, use_one_thread
@@ -38,7 +38,7 @@ class MiniDecoder:
     def paint(self, pictures: Sequence[MiniPicture]) -> list[np.ndarray]:
         candidates = self.candidates(pictures)
         counts = [len(own.locations) for own in candidates]
-        joined = Candidates(*(self._tensor(np.concatenate(parts)) for parts in zip(*candidates, strict=True)))
+        joined = Candidates(*(self._tensor(_joined(parts)) for parts in zip(*candidates, strict=True)))
         band = self._tensor(np.arange(len(pictures)).repeat(counts))
         expectation, weights = self._blend(joined, self._tensor(statements_in(pictures)), band)
         ends = np.cumsum([0, *counts]).tolist()
@@ -95,11 +95,16 @@ class MiniDecoder:
 
     def _blend(self, candidates: Candidates[Tensor], said: Tensor, band: Tensor) -> tuple[Expectation, Tensor]:
         """In parts, since the blender's layers take 1.6 kB a pixel and an imputation may have a million."""
-        parts = [slice(start, start + PIXELS_PER_BLEND) for start in range(0, len(band), PIXELS_PER_BLEND)]
-        results = [self.network.blender(candidates.at(part), said, band[part]) for part in parts]
-        whole: tuple[Expectation, Tensor] = (
-            tree_map(lambda *tensors: torch.cat(tensors), *results) if len(results) > 1 else results[0]
-        )
+        whole: tuple[Expectation, Tensor] | None = None
+        for start in range(0, len(band), PIXELS_PER_BLEND):
+            part = slice(start, start + PIXELS_PER_BLEND)
+            result: tuple[Expectation, Tensor] = self.network.blender(candidates.at(part), said, band[part])
+            if len(band) <= PIXELS_PER_BLEND:
+                return result
+            whole = whole or tree_map(lambda first: first.new_empty(len(band), *first.shape[1:]), result)
+            for into, own in zip(tree_leaves(whole), tree_leaves(result), strict=True):
+                into[part] = own
+        assert whole
         return whole
 
     def _quantiles(self, expectation: Expectation, levels: tuple[float, ...], steps: int) -> np.ndarray:
@@ -146,6 +151,11 @@ def statements_in(pictures: Sequence[MiniPicture]) -> Floats:
     for row, picture in zip(said, pictures, strict=True):
         row[to_ids(picture.thought or "")] = 1
     return said
+
+
+def _joined(parts: Sequence[Floats]) -> Floats:
+    """A long band is painted alone, and is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _effect_rows(picture: MiniPicture, candidates: Candidates[Floats], weights: Floats) -> Floats:

@@ -14,6 +14,7 @@ BASES = len(BASE_FORECASTS)
 CUES, SUMMARY = 14, BASES + 9
 _LAST, _PLAIN = map(BASE_FORECASTS.index, ("level:last", "season+level:cycle"))
 SMALLEST_ERROR = 1e-3  # sigmas
+_MISSES_AT_ONCE = 1 << 21
 
 Array = TypeVar("Array")
 
@@ -41,15 +42,14 @@ def crop(whole: Features[Floats], start: int, stop: int) -> Features[Floats]:
 
 def features_of(batch: BandBatch, regressions: Floats, is_forecast: Mask, waves: Ints) -> Features[Floats]:
     """`regressions` is (bands, channels, steps), and zero for a band on its own. `fits_of` tells of `waves`."""
+    fits, fit_errors = fits_of(batch, regressions, is_forecast, waves)  # first, while there is little else in memory
     values, forecaster = batch.values, BaseForecaster(batch, is_forecast)
     in_time, in_row = forecaster.in_time, forecaster.in_row
     is_regressed = np.abs(regressions[:, :2]).max((1, 2))[:, None] > 0
     base_forecasts, corrections = forecaster.stacked(regressions, is_regressed)
 
-    misses = base_forecasts - values
-    np.abs(misses, out=misses)
-    misses *= batch.observed
-    by_patch = (misses.reshape(-1, PATCH) @ np.ones(PATCH, np.float32)).reshape(*misses.shape[:2], -1)
+    last_misses, plain_misses = _misses(base_forecasts[[_LAST, _PLAIN]], batch)
+    by_patch = _misses_by_patch(base_forecasts, batch)
     errors = by_patch.sum(-1, keepdims=True) / batch.count  # (BASES, bands, 1)
     at_floor = ((values == batch.floor) & batch.observed).astype(np.float32)
     gaps = np.stack([in_time.gap_before, in_time.gap_after])
@@ -60,9 +60,9 @@ def features_of(batch: BandBatch, regressions: Floats, is_forecast: Mask, waves:
         2 * squash(values),
         *np.log(np.minimum(gaps, 4096)) / 4,
         *(np.minimum(gaps.min(0) / cycle.astype(np.float32), 2) for cycle in cycles),
-        _log_ratio(in_time.mean(misses[_LAST], 6), errors[_LAST]),
-        _log_ratio(in_time.mean(misses[_PLAIN], batch.span), errors[_PLAIN]),
-        _log_ratio(in_row.mean(misses[_PLAIN], 16), errors[_PLAIN]),
+        _log_ratio(in_time.mean(last_misses, 6), errors[_LAST]),
+        _log_ratio(in_time.mean(plain_misses, batch.span), errors[_PLAIN]),
+        _log_ratio(in_row.mean(plain_misses, 16), errors[_PLAIN]),
         in_time.mean(at_floor, 4),
         in_row.mean(at_floor, 16),
         np.isinf(in_time.gap_after),
@@ -78,7 +78,6 @@ def features_of(batch: BandBatch, regressions: Floats, is_forecast: Mask, waves:
         is_regressed,
         is_forecast[:, None],
     ]
-    fits, fit_errors = fits_of(batch, regressions, is_forecast, waves)
     return Features(
         anchor=np.where(batch.observed, values, base_forecasts[_PLAIN]),
         base_forecasts=base_forecasts.transpose(1, 2, 0),
@@ -91,6 +90,21 @@ def features_of(batch: BandBatch, regressions: Floats, is_forecast: Mask, waves:
         periods=batch.periods.astype(np.float32),
         waves=np.log(batch.count / waves[:, None]).clip(-3, 2).astype(np.float32),
     )
+
+
+def _misses(forecasts: Floats, batch: BandBatch) -> Floats:
+    """Absolute errors, and 0 where nothing was observed."""
+    misses = forecasts - batch.values
+    np.abs(misses, out=misses)
+    misses *= batch.observed
+    return misses
+
+
+def _misses_by_patch(base_forecasts: Floats, batch: BandBatch) -> Floats:
+    """(BASES, bands, patches). Those of a long band are worked out a few forecasts at a time, to save room."""
+    parts = np.array_split(base_forecasts, min(-(-base_forecasts.size // _MISSES_AT_ONCE), BASES))
+    sums = [_misses(part, batch).reshape(-1, PATCH) @ np.ones(PATCH, np.float32) for part in parts]
+    return np.concatenate(sums).reshape(*base_forecasts.shape[:2], -1)
 
 
 def _log_ratio(error: Floats, usual: Floats) -> Floats:

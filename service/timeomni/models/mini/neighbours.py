@@ -29,13 +29,14 @@ class Neighbours:
 
         # Observed pixels are ranked row by row, so a pixel's neighbours are a run of ranks on each side.
         seen = observed.ravel()[order]
-        self._sources = order[seen]
-        ranks = np.empty(bands * steps, np.intp)
+        rank_type = np.intp if steps <= _LONGEST_CACHED else np.int32  # the quickest index, or one of half the room
+        self._sources = order[seen].astype(rank_type, copy=False)
+        ranks = np.empty(bands * steps, rank_type)
         ranks[order] = seen.cumsum()
         self._after = ranks.reshape(bands, steps)
         self._before = self._after - observed
-        row_sizes = np.bincount(row[observed], minlength=periods.sum())
-        row_ends = row_sizes.cumsum()
+        row_sizes = np.bincount(row[observed], minlength=periods.sum()).astype(rank_type, copy=False)
+        row_ends = row_sizes.cumsum(dtype=rank_type)
         self._count_before = self._before - (row_ends - row_sizes)[row]
         self._count_after = row_ends[row] - self._after
 

@@ -14,6 +14,7 @@ from timeomni.schema.replies import Notice
 
 LONG_CONSTANT = 30  # equal values, after which the next is taken to be the same
 COARSE = 0.8  # the share of a history in readings that recur, from which its answers keep to its readings
+_NUMBERS_AT_ONCE = 1 << 20  # an imputation may have 25 million, and rounding takes five times their room
 TRAINED_LEVELS = (0.001, 0.999)
 
 
@@ -63,17 +64,21 @@ def _unit_of_counts(values: Floats, floor: float) -> float:
 
 
 def _on_usual_readings(rows: Floats, values: Floats) -> Floats:
-    """Where the same few readings keep coming back, an answer between two neighbouring ones is the nearer."""
+    """Where the same few readings keep coming back, an answer between two neighbouring ones becomes the nearer."""
     observed = values[~np.isnan(values)]
     readings, counts = np.unique(observed, return_counts=True)
     recurring = counts[counts >= 3]
     if len(recurring) < 2 or recurring.sum() < COARSE * counts.sum():
         return rows
-    above = np.searchsorted(readings, rows).clip(1, len(readings) - 1)
-    low, high, moves = readings[above - 1], readings[above], np.abs(np.diff(observed))
+    moves = np.abs(np.diff(observed))
     # Two readings that lie further apart than the series usually moves may have unseen ones between them.
-    is_between = (low < rows) & (rows < high) & (high - low < 1.5 * median(moves[moves > 0]))
-    return np.where(is_between, np.where(rows - low < high - rows, low, high), rows)
+    widest = 1.5 * median(moves[moves > 0])
+    for part in np.array_split(rows, -(-rows.size // _NUMBERS_AT_ONCE), axis=1):
+        above = np.searchsorted(readings, part).clip(1, len(readings) - 1)
+        low, high = readings[above - 1], readings[above]
+        is_between = (low < part) & (part < high) & (high - low < widest)
+        np.copyto(part, np.where(part - low < high - part, low, high), where=is_between)
+    return rows
 
 
 def _doubt(band: Band, frame: Frame, levels: tuple[float, ...], steps: int) -> Floats | float:

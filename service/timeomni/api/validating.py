@@ -1,0 +1,45 @@
+"""From JSON to the schema's objects, which take many times the room of their text."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import islice
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+from pydantic import BaseModel, ValidationError
+
+from timeomni.errors import InvalidInput
+from timeomni.schema.faults import MOST_FAULTS, explain
+from timeomni.schema.series import SeriesIn
+from timeomni.tables.marks import count_bare_colons
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+_FIELD = re.compile(rb'\w"\s*:')
+
+
+def validated(kind: type[Parsed], text: bytes, within: tuple[str | int, ...] = ()) -> Parsed:
+    """`within` is the text's place in the body."""
+    try:
+        return kind.model_validate_json(text.removeprefix(BOM_UTF8))
+    except ValidationError as error:
+        refusal = explain(error, within)
+    raise refusal  # outside the handler, or it would keep the whole parsed body alive as its context
+
+
+class SeriesInTurn:
+    """Stands in for a request's list of series. Each is parsed when it is reached, so one at a time takes room."""
+
+    def __init__(self, series: Raw) -> None:
+        self._texts = msgspec.json.decode(series, type=list[Raw])
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __iter__(self) -> Iterator[SeriesIn]:
+        for place, text in enumerate(map(bytes, self._texts)):
+            # The parser takes over 500 bytes for each field, before it finds that no series can have so many.
+            if count_bare_colons(text) > MOST_FAULTS and next(islice(_FIELD.finditer(text), MOST_FAULTS, None), None):
+                raise InvalidInput(f"series[{place}]: it has over {MOST_FAULTS:,} fields or covariates. Send fewer.")
+            yield validated(SeriesIn, text, ("series", place))
