@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 from pydantic import BaseModel, ValidationError
 
@@ -38,8 +39,12 @@ class SeriesInTurn:
         return len(self._texts)
 
     def __iter__(self) -> Iterator[SeriesIn]:
-        for place, text in enumerate(map(bytes, self._texts)):
+        for place, text in enumerate(self._texts):
             # The parser takes over 500 bytes for each field, before it finds that no series can have so many.
-            if count_bare_colons(text) > MOST_FAULTS and next(islice(_FIELD.finditer(text), MOST_FAULTS, None), None):
+            if count_bare_colons(text) > MOST_FAULTS and next(
+                islice(_FIELD.finditer(memoryview(text)), MOST_FAULTS, None), None
+            ):
                 raise InvalidInput(f"series[{place}]: it has over {MOST_FAULTS:,} fields or covariates. Send fewer.")
-            yield validated(SeriesIn, text, ("series", place))
+            series = validated(SeriesIn, bytes(text), ("series", place))
+            series.values = np.array(series.values, float)  # type: ignore[assignment]  # in a quarter of the room
+            yield series

@@ -16,7 +16,7 @@ def count_marks(text: bytes | Raw, marks: bytes) -> int:
     return sum(int(np.count_nonzero(block == mark)) for block in _blocks(text) for mark in marks)
 
 
-def count_bare_colons(text: bytes) -> int:
+def count_bare_colons(text: bytes | Raw) -> int:
     """Those that follow a quote, a space or the like, as each field's does in JSON. A stamp's follow digits."""
     return sum(
         int(np.count_nonzero((block[1:] == ord(":")) & (block[:-1] < ord("0")))) for block in _blocks(text, overlap=1)

@@ -40,6 +40,7 @@ CORRECTIONS = (
     *("season", "smooth second", "resizing:cycle", "resizing:long", "last cycle's miss"),
     *("drift:short", "drift:cycle", "drift:long", "drift:all", "bend"),
 )
+_SEASONAL = slice(BASE_FORECASTS.index("season+level:last"), BASE_FORECASTS.index("row trend:3"))
 _BEND = 0.45  # of a cubic's bend inside a gap; all of it overshoots on noisy series
 
 
@@ -63,10 +64,19 @@ class BaseForecaster:
     def stacked(self, regressions: Floats, is_regressed: Mask) -> tuple[Floats, Floats]:
         """The base forecasts, and the corrections that may be added to their mix. Each is (names, bands, steps)."""
         values = self.batch.values
+        # Each group goes to its place as soon as it is made, since those of a long band take 200 MB in all.
+        stacked = np.empty((len(BASE_FORECASTS), *values.shape), np.float32)
+        forecasts = dict(zip(BASE_FORECASTS, stacked, strict=True))
+
+        def store(group: Named) -> None:
+            for name, forecast in group.items():
+                forecasts[name][:] = forecast
+
+        corrections = self._seasonal(stacked[_SEASONAL])
+        store(self._rows())
         last, nearby, local = self.in_time.means(values, 1, 3, self.batch.span)
         bend = self.in_time.drifts(values, 1)[0]
-        forecasts, corrections = self._seasonal()
-        forecasts |= self._rows() | {
+        levels = {
             "level:last": last,
             "level:last+bend": last + _BEND * bend,
             "level:3": nearby,
@@ -75,22 +85,26 @@ class BaseForecaster:
             "centre": np.zeros_like(values),
             "floor": np.broadcast_to(self.batch.floor, values.shape),
         }
-        forecasts |= self._with_regressions(forecasts.__getitem__, regressions, is_regressed)
+        store(levels)
+        store(self._with_regressions(forecasts.__getitem__, regressions, is_regressed))
         blended = (
             *("level:3", "season+level:last", "late season+level:last", "both seasons+level:last"),
             *("quick fit+level:last", "quick fit+season+level:last"),
         )
-        forecasts["best blend"] = self._best_blend(last, [last + bend, *(forecasts[name] for name in blended)])
+        store({"best blend": self._best_blend(last, [last + bend, *(forecasts[name] for name in blended)])})
         corrections["bend"] = bend
-        return np.stack([forecasts[name] for name in BASE_FORECASTS]), np.stack([corrections[n] for n in CORRECTIONS])
+        return stacked, np.stack([corrections[name] for name in CORRECTIONS])
 
     def _levelled(self, name: str, values: Floats, pattern: Floats, *reaches: str) -> Named:
         """The pattern, moved to the level of the neighbours at each reach."""
         levels = self.in_time.means(values - pattern, *(self.reaches[reach] for reach in reaches))
         return {f"{name}:{reach}": pattern + level for reach, level in zip(reaches, levels, strict=True)}
 
-    def _seasonal(self) -> tuple[Named, Named]:
-        """A season plus a level. They are worked out on the warped scale, where seasons that multiply add."""
+    def _seasonal(self, out: Floats) -> Named:
+        """Fills `out` with the forecasts of a season plus a level, and returns their corrections.
+
+        They are worked out on the warped scale, where seasons that multiply add.
+        """
         batch, warp = self.batch, Warp(self.batch)
         values, parts = warp.values, Parts(batch, warp.values)
         season, (first, second) = parts.season, batch.periods.T[:, :, None]
@@ -121,9 +135,10 @@ class BaseForecaster:
             start = forecasts["season+clipped level:all" if reach == "all" else f"season+level:{reach}"]
             forecasts[f"season+trend:{reach}"], corrections[f"drift:{reach}"] = start + drift, drift
 
-        forecasts = dict(zip(forecasts, warp.undo(np.stack(list(forecasts.values()))), strict=True))
-        slope = warp.slope_at(forecasts["season+level:cycle"])
-        return forecasts, {name: correction * slope for name, correction in corrections.items()}
+        names = BASE_FORECASTS[_SEASONAL]
+        warp.undo(np.stack([forecasts.pop(name) for name in names], out=out))
+        slope = warp.slope_at(out[names.index("season+level:cycle")])
+        return {name: correction * slope for name, correction in corrections.items()}
 
     def _resizings(self, parts: Parts, *reaches: str) -> Named:
         """What the season gains by taking the size that it has nearby: a local regression of the swings on it."""

@@ -42,6 +42,11 @@ class MiniDecoder:
         band = self._tensor(np.arange(len(pictures)).repeat(counts))
         expectation, weights = self._blend(joined, self._tensor(statements_in(pictures)), band)
         ends = np.cumsum([0, *counts]).tolist()
+        # Those of a long imputation take 300 MB, and only paths and effects need them from here on.
+        needed = {
+            index: own for index, own in enumerate(candidates) if pictures[index].paths or pictures[index].adjusted
+        }
+        del candidates, joined
 
         # Neighbours mostly come from one request, or from requests that ask alike, and then flow together.
         paintings: list[np.ndarray] = []
@@ -51,8 +56,8 @@ class MiniDecoder:
             quantiles = self._quantiles(expectation.at(slice(bounds[0], bounds[-1])), levels, steps)
             paintings += np.split(quantiles, np.subtract(bounds[1:-1], bounds[0]), axis=1)
 
-        for index, (picture, own) in enumerate(zip(pictures, candidates, strict=True)):
-            pixels = slice(ends[index], ends[index + 1])
+        for index, own in needed.items():
+            picture, pixels = pictures[index], slice(ends[index], ends[index + 1])
             if picture.paths:
                 paintings[index] = np.vstack([paintings[index], self._paths(picture, own, expectation.at(pixels))])
             if picture.adjusted:

@@ -24,10 +24,12 @@ class Warp:
         self.values = self._depth * np.log1p(values / self._depth)
         self._highest = self._depth * np.log1p((2 * values.max(1, keepdims=True) + 5) / self._depth)
 
-    def undo(self, warped: Floats) -> Floats:
-        """(..., bands, steps), back to sigmas."""
-        sigmas: Floats = self._depth * np.expm1(np.minimum(warped, self._highest) / self._depth)
-        return sigmas
+    def undo(self, warped: Floats) -> None:
+        """Changes (..., bands, steps) back to sigmas, in place."""
+        np.minimum(warped, self._highest, out=warped)
+        warped /= self._depth
+        np.expm1(warped, out=warped)
+        warped *= self._depth
 
     def slope_at(self, sigmas: Floats) -> Floats:
         """Sigmas for each warped unit."""
