@@ -41,7 +41,7 @@ class Neighbours:
         self._count_after = row_ends[row] - self._after
 
         here = np.arange(bands * steps).reshape(bands, steps)
-        places = np.append(self._sources, 0)
+        places = np.append(self._sources, rank_type(0))
         self._period = periods[:, None].astype(np.float32)
         # In steps; infinite where the row has nothing on that side.
         self.gap_before = np.where(self._count_before, here - places[self._before - 1], np.inf).astype(np.float32)
