@@ -113,7 +113,7 @@ def with_stores(long):
 
 def across(series, days):
     """A row for each series, and a column for each day."""
-    dates = (START.astype("M8[D]") + np.arange(days)).astype(str)
+    dates = (START.astype("M8[D]") + np.arange(days).astype("m8[D]")).astype(str)
     return as_parquet({"item": [f"s{number}" for number in range(series)]} | dict.fromkeys(dates, np.ones(series)))
 
 

@@ -16,7 +16,7 @@ import pytest
 from harness import fairness
 from harness.calls import post, problem
 from harness.jobs import AS_JOB
-from harness.processes import Stack
+from harness.processes import Stack, eventually
 from timeomni.models.mini.folder import BUILT_IN
 
 MOST_POINTS, SERIES = 60_000, 1200
@@ -131,9 +131,10 @@ def test_a_request_that_passed_on_its_price_has_leeway_and_no_more(small):
         body = {"series": [{"values": [1, 2, 4] * 4, "threshold": {"above": 3}}] * count, "horizon": 50}
         return small.post("/v1/forecast", content=pack(body | {"quantiles": []})).status_code
 
+    assert status(1000) == 413
     assert status(600, json.dumps) == 413  # its work is estimated at 6.5 s, and a caller may wait 5
     assert status(600) != 413
-    assert status(1000) == 413
+    eventually(lambda: status(1000) == 413)  # and not 429, so its work has left the queue
 
 
 @pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])
@@ -206,7 +207,9 @@ def test_one_overlong_series_is_refused_before_its_times_are_read(api):
 def test_rows_of_future_covariates_do_not_count_as_values(small):
     table = pd.DataFrame({"unique_id": "a", "ds": range(25_000), "price": 1.0}).join(pd.Series(range(50), name="y"))
     route = "/v1/backtest?horizon=1&windows=40&known_covariates=price"
-    assert small.post(route, content=table.to_csv(index=False)).status_code == 200
+    reply = small.post(route, content=table.to_csv(index=False), headers=AS_JOB)
+    assert reply.status_code == 202
+    small.delete(reply.headers["location"])
 
 
 def test_a_workbook_is_refused_by_its_count_of_values(small):

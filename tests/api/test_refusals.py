@@ -161,10 +161,11 @@ def test_a_body_with_exactly_the_most_points_is_parsed():
         ([600_000] * 2, {"quantiles": [n / 30 for n in range(1, 30)]}, "36,000,000 numbers"),
     ],
 )
-def test_lengths_that_are_past_a_limit_are_refused_unparsed_unless_series_may_be_skipped(api, lengths, fields, cause):
+def test_lengths_that_are_past_a_limit_are_refused_unparsed_unless_that_skips_a_series(api, lengths, fields, cause):
     series = [["which no parser accepts", *[1] * (length - 1)] for length in lengths]
     assert cause in problem(post(api, "impute", *series, **fields), 413)
-    assert "values[0]" in problem(post(api, "impute", *series, **fields, on_error="skip"), 422)
+    skipping = post(api, "impute", *series, **fields, on_error="skip")
+    assert skipping.status_code == (422 if cause.startswith("series[") else 413)
 
 
 def test_a_reply_is_priced_by_what_is_left_of_its_series_after_end(api):

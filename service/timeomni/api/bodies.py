@@ -1,6 +1,7 @@
 """Bodies on their way in and out, and the room that they take meanwhile."""
 
 import asyncio
+import mmap
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,35 @@ from timeomni.errors import CallerLeft, Overloaded, TooLarge
 SMALL_BODY = 128 * 1024  # bytes; one this small is never refused for want of room
 BLOCK = 256 * 1024  # bytes of a reply that are handed to the socket at once
 LEAST_PROGRESS = 64 * 1024  # bytes of an upload that must arrive in each `STALL_S`
+
+
+class MappedFile(mmap.mmap):
+    """A heavy body. Pricing it where it lies saves a copy, which would be a third of a refusal's cost."""
+
+    file: IO[bytes]
+
+    def __new__(cls, file: IO[bytes]) -> "MappedFile":
+        mapped = super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.file = file
+        return mapped
+
+
+Body = bytes | MappedFile
+
+
+def copied(body: Body) -> bytes:
+    """From the file and not from its mapped pages, so that it takes its room once."""
+    if isinstance(body, bytes):
+        return body
+    unload(body)
+    body.file.seek(0)
+    return body.file.read(len(body))
+
+
+def unload(body: Body) -> None:
+    """Gives back the pages of a mapped body. Those that are read again come from its file."""
+    if isinstance(body, MappedFile):
+        body.madvise(mmap.MADV_DONTNEED)
 
 
 class BodyRoom:

@@ -16,7 +16,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import Response
 
 from timeomni.api import intake, problems, tables
-from timeomni.api.bodies import SMALL_BODY, BodyRoom, arriving, check_size, json_response
+from timeomni.api.bodies import SMALL_BODY, Body, BodyRoom, arriving, check_size, copied, json_response
 from timeomni.api.offload import Offload, Parse, Render
 from timeomni.api.pricing import Pricer
 from timeomni.api.tables import AnswerFormat
@@ -91,7 +91,7 @@ class Exchange:
         self,
         request: Request,
         owner: str,
-        parse: Callable[[Envelope, bytes, Settings], T],
+        parse: Callable[[Envelope, Body, Settings], T],
         waits: bool,
         key: str | None = None,
     ) -> T:
@@ -171,12 +171,12 @@ class Exchange:
 
 
 def _ordered(
-    kind: type[AnyTask], digested: bool, envelope: Envelope, body: bytes, settings: Settings
+    kind: type[AnyTask], digested: bool, envelope: Envelope, body: Body, settings: Settings
 ) -> tuple[Order, str]:
     """The order, and if asked a digest of the request."""
     pricer, headers, query = envelope.pricer(kind, settings), envelope.headers, envelope.query
-    if tables.is_table(headers.get("content-type", ""), body) or (not body and bool(query)):
-        plan = tables.plan(pricer, body, headers, query, envelope.request_id)
+    if tables.is_table(headers.get("content-type", ""), body[:256]) or (not body and bool(query)):
+        plan = tables.plan(pricer, copied(body), headers, query, envelope.request_id)
     else:
         refuse_unknown(query, AnswerFormat.model_fields, "with a JSON body, options go in the body")
         plan = intake.plan_json(pricer, body, envelope.request_id)

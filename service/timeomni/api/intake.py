@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from timeomni.api.bodies import Body, copied
 from timeomni.api.outline import Outline, checked_outline
 from timeomni.api.pricing import Pricer, chosen
 from timeomni.api.validating import SeriesInTurn, validated
@@ -21,30 +22,31 @@ from timeomni.tasks.intake import take_in, too_many_points
 OUTLINED_ITEMS, OUTLINED_SERIES = 100_000, 1000  # fewer are planned in a fraction of a second
 
 
-def plan_json(pricer: Pricer, body: bytes, request_id: str) -> Plan:
+def plan_json(pricer: Pricer, body: Body, request_id: str) -> Plan:
     request_type: type[SeriesRequest] = pricer.kind.request_type
     request = None
     if outline := outlined(body, pricer):
         pricer.check(options := validated(request_type, outline.options), outline.sizes)
         if outline.series:
-            request = options.model_copy(update={"series": SeriesInTurn(outline.series)})
-    return plan(pricer.kind, request or validated(request_type, body), pricer.models, pricer.settings, request_id)
+            request = options.model_copy(update={"series": SeriesInTurn(outline.series, body)})
+    request = request or validated(request_type, copied(body))
+    return plan(pricer.kind, request, pricer.models, pricer.settings, request_id)
 
 
-def outlined(body: bytes, pricer: Pricer) -> Outline | None:
+def outlined(body: Body, pricer: Pricer) -> Outline | None:
     """The outline of a body that is to be priced before it is parsed. Refuses too many series or points."""
     settings = pricer.settings
     if (_counted(body, settings) or pricer.load) and (outline := checked_outline(body, settings)):
         return outline
-    if body.count(b'"values"') > 3 * settings.max_series:  # an id and a covariate may be called that too
+    if copied(body).count(b'"values"') > 3 * settings.max_series:  # an id and a covariate may be called that too
         raise _too_crowded(settings)
     return None
 
 
-def _counted(body: bytes, settings: Settings) -> bool:
+def _counted(body: Body, settings: Settings) -> bool:
     """Refuses a body by counts of its text, since parsed values take many times the room. Says whether it is large."""
     commas, brackets = count_marks(body, b","), count_marks(body, b"{[")
-    items_a_point = 2 if b"timestamps" in body or b"future" in body else 1
+    items_a_point = 2 if body.find(b"timestamps", 0) >= 0 or body.find(b"future", 0) >= 0 else 1
     if commas > items_a_point * settings.max_points + 16 * settings.max_series:
         raise too_many_points(settings)
     colons, most_fields = count_bare_colons(body), 64 * settings.max_series

@@ -20,7 +20,7 @@ from typing import IO, Any, TypeVar
 from fastapi import Request
 from starlette.responses import Response
 
-from timeomni.api.bodies import BLOCK, file_response
+from timeomni.api.bodies import BLOCK, Body, MappedFile, file_response
 from timeomni.errors import TimeOmniError, TooLarge, Unavailable
 from timeomni.logs import log
 from timeomni.pipeline import memory
@@ -34,7 +34,7 @@ LIGHT_LIMITS = {"max_body_bytes": 8 * MIB, "max_series": 2000, "max_points": 300
 THREADS, THREADS_A_NAME = 8, 2
 
 T = TypeVar("T")
-Parse = Callable[[bytes, Settings], T]  # these two must be picklable
+Parse = Callable[[Body, Settings], T]  # these two must be picklable
 Render = Callable[[list[bytes]], Response]
 
 
@@ -131,7 +131,8 @@ def _in_child(call: Callable[[], T]) -> T:
 
 
 def _parse_file(parse: Parse[T], path: Path, settings: Settings) -> T:
-    return parse(path.read_bytes(), settings)
+    with path.open("rb") as file:
+        return parse(MappedFile(file), settings)
 
 
 def _render_file(render: Render, path: Path) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from timeomni.api.bodies import Body
 from timeomni.schema.faults import MOST_FAULTS, too_many_faults
 from timeomni.series.stamps import Stamp
 from timeomni.settings import Settings
@@ -49,11 +50,11 @@ class Outline(NamedTuple):
     series: Raw | None  # the text of their list, where it can be parsed in place of the body
 
 
-def checked_outline(body: bytes, settings: Settings) -> Outline | None:
+def checked_outline(body: Body, settings: Settings) -> Outline | None:
     """Refuses too many series or points. None where the parser has a fault to name."""
     series: list[_Series] | _PackedSeries
     try:
-        fields, is_exact = _fields(body.removeprefix(BOM_UTF8))
+        fields, is_exact = _fields(memoryview(body)[len(BOM_UTF8) if body[:3] == BOM_UTF8 else 0 :])
         if len(fields) > MOST_FAULTS:  # the parser takes over 500 bytes to fault each
             raise too_many_faults(len(fields))
         if count_marks(fields["series"], b"{") > 4 * settings.max_series:  # outlining millions takes a second
@@ -69,12 +70,12 @@ def checked_outline(body: bytes, settings: Settings) -> Outline | None:
     return Outline(options, sizes, fields["series"] if is_exact and series else None) if sizes else None
 
 
-def _fields(body: bytes) -> tuple[dict[str, Raw], bool]:
+def _fields(body: memoryview) -> tuple[dict[str, Raw], bool]:
     """And whether they are as sent. Python writes a missing value as NaN, which is no JSON but which pydantic takes."""
     try:
         return msgspec.json.decode(body, type=dict[str, Raw]), True
     except msgspec.DecodeError:
-        return msgspec.json.decode(body.replace(b"NaN", b"0.0"), type=dict[str, Raw]), False
+        return msgspec.json.decode(bytes(body).replace(b"NaN", b"0.0"), type=dict[str, Raw]), False
 
 
 def _sizes(series: list[_Series], settings: Settings) -> Sizes:

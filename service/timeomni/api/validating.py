@@ -11,9 +11,11 @@ import numpy as np
 from msgspec import Raw
 from pydantic import BaseModel, ValidationError
 
+from timeomni.api.bodies import Body, unload
 from timeomni.errors import InvalidInput
 from timeomni.schema.faults import MOST_FAULTS, explain
 from timeomni.schema.series import SeriesIn
+from timeomni.settings import MIB
 from timeomni.tables.marks import count_bare_colons
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -32,8 +34,8 @@ def validated(kind: type[Parsed], text: bytes, within: tuple[str | int, ...] = (
 class SeriesInTurn:
     """Stands in for a request's list of series. Each is parsed when it is reached, so one at a time takes room."""
 
-    def __init__(self, series: Raw) -> None:
-        self._texts = msgspec.json.decode(series, type=list[Raw])
+    def __init__(self, series: Raw, body: Body) -> None:
+        self._texts, self._body = msgspec.json.decode(series, type=list[Raw]), body
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -45,6 +47,8 @@ class SeriesInTurn:
                 islice(_FIELD.finditer(memoryview(text)), MOST_FAULTS, None), None
             ):
                 raise InvalidInput(f"series[{place}]: it has over {MOST_FAULTS:,} fields or covariates. Send fewer.")
+            if len(text) > MIB:  # a long series needs the room, and has the time
+                unload(self._body)
             series = validated(SeriesIn, bytes(text), ("series", place))
             series.values = np.array(series.values, float)  # type: ignore[assignment]  # in a quarter of the room
             yield series

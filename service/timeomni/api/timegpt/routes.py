@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from timeomni.api import intake
 from timeomni.api.access import Owner
+from timeomni.api.bodies import Body, copied
 from timeomni.api.exchange import Envelope, Exchange
 from timeomni.api.pricing import chosen
 from timeomni.api.timegpt import calls
@@ -60,11 +61,11 @@ def _serving(kind: type[calls.Call]) -> Any:
     return serve
 
 
-def _ordered(kind: type[calls.Call], envelope: Envelope, body: bytes, settings: Settings) -> tuple[Order, bytes]:
+def _ordered(kind: type[calls.Call], envelope: Envelope, body: Body, settings: Settings) -> tuple[Order, bytes]:
     """The order, and the call pickled. It may hold millions of numbers, so it is opened only to word the reply."""
     if outline := intake.outlined(body, pricer := envelope.pricer(kind.task, settings)):
         pricer.check(validated(kind, outline.options).request(), outline.sizes)
-    call = validated(kind, body)
+    call = validated(kind, copied(body))
     count, most = len(call.series.sizes), 16 * settings.max_series  # counted before each becomes an object
     if count > settings.max_series:
         raise too_many_series(count, settings)
