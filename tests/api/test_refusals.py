@@ -9,10 +9,11 @@ import pytest
 
 from harness.calls import answers, forecast, post, problem, stamped, wave
 from timeomni.api import intake
+from timeomni.api.pricing import Pricer
 from timeomni.errors import TooLarge
 from timeomni.models.catalogue import served_models
 from timeomni.pipeline.lanes import MOST_CHUNKS
-from timeomni.schema.estimates import BacktestRequest, ForecastRequest
+from timeomni.schema.estimates import BacktestRequest
 from timeomni.schema.series import SeriesIn
 from timeomni.settings import Settings
 from timeomni.tasks import Backtest, Forecast, Impute
@@ -117,10 +118,15 @@ def test_an_oversize_body_is_refused_before_it_is_sent(api, limits):
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
 
 
+def planned(body, **limits):
+    settings = Settings(**limits)
+    return intake.plan_json(Pricer(Forecast, served_models(settings), None, settings), body, "test")
+
+
 @pytest.mark.parametrize("item", [b"1,", b"[]", b'"a" :0', b'"values"'])
 def test_a_body_too_crowded_for_the_limits_is_refused_unparsed(item):
     with pytest.raises(TooLarge):
-        intake.parse(ForecastRequest, item * 1000, Settings(max_series=2, max_points=10))
+        planned(item * 1000, max_series=2, max_points=10)
 
 
 @pytest.mark.parametrize(
@@ -139,13 +145,13 @@ def test_a_body_too_crowded_for_the_limits_is_refused_unparsed(item):
 def test_a_body_that_the_rough_counts_let_through_is_counted_exactly_before_it_is_parsed(series):
     body = json.dumps({"series": series, "future": "which no parser accepts"}).encode()
     with pytest.raises(TooLarge):
-        intake.parse(ForecastRequest, body, Settings(max_series=2, max_points=20))
+        planned(body, max_series=2, max_points=20)
 
 
 def test_a_body_with_exactly_the_most_points_is_parsed():
     series = [{"values": [1] * 5, "timestamps": [*range(5)], "covariates": {"a": {"past": [1] * 5}}}] * 2
     body = json.dumps({"series": series, "horizon": 1}).encode()
-    assert len(intake.parse(ForecastRequest, body, Settings(max_series=2, max_points=20)).series) == 2
+    assert planned(body, max_series=2, max_points=20).series == 2
 
 
 @pytest.mark.parametrize(
@@ -155,10 +161,11 @@ def test_a_body_with_exactly_the_most_points_is_parsed():
         ([600_000] * 2, {"quantiles": [n / 30 for n in range(1, 30)]}, "36,000,000 numbers"),
     ],
 )
-def test_lengths_that_are_past_a_limit_are_refused_unparsed_unless_series_may_be_skipped(api, lengths, fields, cause):
+def test_lengths_that_are_past_a_limit_are_refused_unparsed_unless_that_skips_a_series(api, lengths, fields, cause):
     series = [["which no parser accepts", *[1] * (length - 1)] for length in lengths]
     assert cause in problem(post(api, "impute", *series, **fields), 413)
-    assert "values[0]" in problem(post(api, "impute", *series, **fields, on_error="skip"), 422)
+    skipping = post(api, "impute", *series, **fields, on_error="skip")
+    assert skipping.status_code == (422 if cause.startswith("series[") else 413)
 
 
 def test_a_reply_is_priced_by_what_is_left_of_its_series_after_end(api):
