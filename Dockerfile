@@ -1,11 +1,11 @@
 # Four targets: slim, cuda, vllm, and cpu, which is the default. docs/images.md says which role runs in which.
 
-FROM python:3.11.15-slim-bookworm AS base
+FROM python:3.14.8-slim-bookworm AS base
 
 FROM base AS builder
 ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/venv
 WORKDIR /src
-RUN pip install --no-cache-dir uv==0.14.0
+RUN pip install --no-cache-dir uv==0.14.1
 RUN uv venv /opt/venv
 COPY pyproject.toml constraints.txt ./
 
@@ -58,7 +58,7 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia
 COPY --from=cuda-env /opt/venv /opt/venv
 CMD ["worker", "diffusion", "--host", "0.0.0.0", "--port", "8000"]
 
-FROM vllm/vllm-openai:v0.32.0 AS vllm
+FROM vllm/vllm-openai:v0.36.0 AS vllm
 COPY --from=wheel /src/dist /src/dist
 # The plugin needs only what vLLM has, so vLLM's own versions stay as they are.
 RUN uv pip install --system --no-deps /src/dist/*.whl

@@ -1,7 +1,8 @@
 # Each target sets up what it needs, so all of them work in a fresh clone.
+# Any Python. It only installs uv, which finds or downloads the one in .python-version.
 PYTHON ?= python3
 # The release that the tests run on and the images hold.
-TORCH ?= torch==2.13.0
+TORCH ?= torch==2.16.0
 # Its build: cpu, or one for CUDA such as cu130. `auto` takes the CPU's unless it finds a GPU's driver.
 TORCH_BACKEND ?= auto
 # More arguments for the target's command, as in: make serve ARGS="--port 8080"
@@ -14,10 +15,11 @@ TAG ?= 0.2.0
 IMAGES ?= slim cpu
 
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable .
+UV := .venv-uv/bin/uv
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --editable .
 SECRET := $$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
 
-.PHONY: serve test test-slow test-all check-versions check-images lint arguments pins loadtest up down images
+.PHONY: serve test test-slow test-all check-images lint arguments pins loadtest up down images
 
 serve: .venv/.service
 	$(BIN)/timeomni serve $(ARGS)
@@ -30,9 +32,6 @@ test-slow: .venv/.dev
 
 test-all: .venv/.dev
 	$(BIN)/pytest -m "not images" $(ARGS)
-
-check-versions: | $(BIN)/uv
-	.ci/check-versions
 
 check-images: .venv/.dev
 	.ci/install-base-image
@@ -48,9 +47,9 @@ arguments: .venv/.dev
 	$(BIN)/python -m scripts.write_arguments
 
 # Pins any new dependency, and keeps the other pins unless ARGS is --upgrade.
-pins: | $(BIN)/uv
-	echo "$(TORCH)" | $(BIN)/uv pip compile pyproject.toml --constraints - --python-version 3.11 --python-platform linux \
-		--quiet --no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
+pins: | $(UV)
+	echo "$(TORCH)" | $(UV) pip compile pyproject.toml --constraints - --python-version $$(cat .python-version) \
+		--python-platform linux --quiet --no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
 
 loadtest: .venv/.dev
 	$(BIN)/python -m loadtest $(ARGS)
@@ -68,18 +67,18 @@ images:
 	@umask 077; printf '%s\n' TIMEOMNI_API_KEYS=default:$(SECRET) REDIS_PASSWORD=$(SECRET) GRAFANA_PASSWORD=$(SECRET) > $@
 	@echo "Wrote fresh secrets to $@"
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
 
-# A wheel on this machine, else the build that suits it, else the default build, which on Linux brings 2.7 GB of CUDA.
-.venv/.torch: | $(BIN)/uv
-	$(BIN)/pip install --quiet --no-index --no-deps "$(TORCH)" 2>/dev/null \
-		|| $(BIN)/uv pip install --python $(BIN)/python --torch-backend $(TORCH_BACKEND) "$(TORCH)" \
-		|| $(BIN)/pip install "$(TORCH)"
+# A new environment, with the build that suits the machine, else the default one, which on Linux brings 2.7 GB of CUDA.
+.venv/.torch: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed .venv
+	$(UV) pip install --python $(BIN)/python --torch-backend $(TORCH_BACKEND) "$(TORCH)" \
+		|| $(UV) pip install --python $(BIN)/python "$(TORCH)"
 	touch $@
 
-.venv/.service: pyproject.toml | .venv/.torch
+.venv/.service: pyproject.toml .venv/.torch
 	$(INSTALL)
 	$(BIN)/python -m compileall -q service
 	touch $@

@@ -21,7 +21,6 @@ with Client(sys.argv[1]) as client:
     assert forecast["at"][0] == hours[-1] + pd.Timedelta(hours=1) and forecast.warnings.isna().all()
     assert client.impute(sales.to_csv(index=False).encode()).y.tolist() == sales.sold.tolist()
     assert client.understand(sales).shop.tolist() == client.backtest(sales, 4).shop.tolist() == ["a"]
-print(pd.__version__)
 """
 
 
@@ -34,10 +33,9 @@ def test_the_client_imports_only_what_its_package_holds():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pandas", ["2.2", "3"])
-def test_the_client_installs_alone(pandas, service_url, tmp_path, monkeypatch):
+def test_the_client_installs_alone(service_url, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
     run(UV, "venv", "--python", sys.executable, "venv")
-    run(UV, "pip", "install", "--python", "venv", f"pandas=={pandas}.*", ROOT / "client")
-    assert run(tmp_path / "venv/bin/python", "-W", "error::FutureWarning", "-c", CALLER, service_url).startswith(pandas)
+    run(UV, "pip", "install", "--python", "venv", ROOT / "client")
+    run(tmp_path / "venv/bin/python", "-W", "error::FutureWarning", "-c", CALLER, service_url)

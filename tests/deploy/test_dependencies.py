@@ -7,8 +7,7 @@ from packaging.utils import canonicalize_name
 from tests.deploy.environments import ROOT
 from tests.deploy.images import DEPENDENCIES
 
-# The package itself, its extra, and a part of the standard library from Python 3.14 on.
-NOT_DEPENDENCIES = {"timeomni", "vllm", "compression"}
+NOT_DEPENDENCIES = {"timeomni", "vllm"}  # the package itself, and its extra
 
 
 def imported_by(path):

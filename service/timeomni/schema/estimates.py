@@ -1,9 +1,8 @@
 """Forecasts, imputations and backtests: their options, and their answer for each series."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from timeomni.schema.common import EXAMPLE_WEEK, Body, CommonOptions, Name, Stamp, example
 from timeomni.schema.replies import Answered, GappedNumbers, Numbers, Positions, Timestamps

@@ -1,10 +1,9 @@
 """What the answer for any series holds. Workers build these dictionaries, and mypy holds them to their fields."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from timeomni.schema.tables import TableSource
 

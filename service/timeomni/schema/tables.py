@@ -1,9 +1,8 @@
 """The options of the table reader, and what a reply says of a table."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict
 
 
 class TableOptions(BaseModel):

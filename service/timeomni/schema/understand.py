@@ -1,9 +1,8 @@
 """Describing a series: the options, and the answer for each series."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from timeomni.schema.common import EXAMPLE_WEEK, Body, CommonOptions, Name, example
 from timeomni.schema.replies import Answered, GappedNumbers, Timestamps

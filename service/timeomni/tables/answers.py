@@ -16,7 +16,6 @@ Rows = Literal["steps", "series", "anomalies", "incidents", "answers"]
 Columns = dict[str, Any]  # of equal length
 ID, TIME = "unique_id", "ds"
 _TIMES = re.compile(rf"{TIME}|start|end|peak_time|crossing_q.*")  # the names of the columns that hold times
-_TEXT: Any = "string" if pd.__version__.startswith("2.") else "str"  # in pandas 2, "str" turns None into "None"
 _FORMULA = re.compile(r"^(?![-+]?[\d.]+$)(?=\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r])")
 
 
@@ -54,7 +53,7 @@ def tabulate(route: str, entries: Iterable[Entry], rows: Rows | None = None) -> 
         lengths.append(max(len(next(iter(block.values()), ())), min(len(warnings), 1)))
 
     ids = pd.Series([head[ID] for head in heads])
-    table = {ID: (ids.astype(_TEXT) if ids.dtype == object else ids).repeat(lengths).reset_index(drop=True)}
+    table = {ID: (ids.astype("str") if ids.dtype == object else ids).repeat(lengths).reset_index(drop=True)}
     for name in dict.fromkeys(name for block in blocks for name in block):
         parts = [
             block[name] if len(block.get(name, ())) else np.full(length, None)
@@ -68,14 +67,14 @@ def tabulate(route: str, entries: Iterable[Entry], rows: Rows | None = None) -> 
         table[f"id_{name}" if is_taken else name] = cells.repeat(lengths).reset_index(drop=True)
     firsts = {int(end - n): head for head, end, n in zip(heads, np.cumsum(lengths), lengths, strict=True) if n}
     for name in ("rationale", "warnings") if any(head["rationale"] for head in heads) else ("warnings",):
-        texts = pd.Series([head[name] for head in firsts.values()], list(firsts), dtype=_TEXT)
+        texts = pd.Series([head[name] for head in firsts.values()], list(firsts), dtype="str")
         table[name] = texts.reindex(range(sum(lengths)))
     return pd.DataFrame(table)
 
 
 def with_datetimes(table: pd.DataFrame, timezone: str | None = None) -> pd.DataFrame:
     """ISO texts become times. They stay text where only some series have dates, or a UTC offset."""
-    names = [name for name in table.columns if _TIMES.fullmatch(name) and table[name].dtype == _TEXT]
+    names = [name for name in table.columns if _TIMES.fullmatch(name) and table[name].dtype == "str"]
     return table.assign(**{name: _datetimes(table[name], timezone) for name in names})
 
 
@@ -93,7 +92,7 @@ def _datetimes(column: pd.Series, timezone: str | None) -> Any:
 def as_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it, in a column's name too."""
     guarded = table.copy(deep=False)
-    for name in [name for name in table.columns if name != TIME and table[name].dtype == _TEXT]:
+    for name in [name for name in table.columns if name != TIME and table[name].dtype == "str"]:
         codes, texts = pd.factorize(table[name])
         guarded[name] = np.array([*map(_as_text, texts), None])[codes]
     return guarded.to_csv(index=False, header=list(map(_as_text, table.columns)), lineterminator="\n").encode()
@@ -128,7 +127,7 @@ def _joined(parts: list[np.ndarray]) -> pd.Series:
         return column
     kind = pd.api.types.infer_dtype(column)
     types = {"integer": "Int64", "boolean": "boolean", "floating": float, "mixed-integer-float": float, "empty": float}
-    column = column.astype(types.get(kind, _TEXT))  # type: ignore[call-overload]
+    column = column.astype(types.get(kind, "str"))  # type: ignore[call-overload]
     return column.astype(column.dtype.numpy_dtype) if kind in ("integer", "boolean") and not column.hasnans else column
 
 

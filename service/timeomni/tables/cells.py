@@ -17,7 +17,7 @@ from timeomni.schema.replies import Notice
 from timeomni.schema.tables import TableSource
 from timeomni.tables.spelling import MONTH, are_numbered_names, in_english, span_start
 
-TEXT = pd.StringDtype("pyarrow")  # which behaves alike in pandas 2 and 3, as "str" does not
+TEXT = pd.StringDtype("pyarrow")
 PLACE = np.int32  # of a row or a distinct value. A long table has several arrays of them, so half the room counts
 NO_VALUE = ("", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "\\n")  # even among categories
 MISSING = (  # among numbers, as is any cell of punctuation alone

@@ -1,18 +1,13 @@
 """The client compresses a body of over 1 MiB."""
 
 import asyncio
-import sys
 from collections.abc import AsyncGenerator
+from compression import zstd
 
 from fastapi import Request
 
 from timeomni.errors import Malformed
 from timeomni.settings import MIB
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 WINDOW_LOG = 23  # 8 MiB, the most that RFC 9659 lets an HTTP body ask of a decoder
 
