@@ -1,4 +1,4 @@
-"""vLLM's Qwen2 as the understanding expert, with our ViT and the checkpoint's positions and image mask."""
+"""vLLM's Qwen3 as the understanding expert, with our ViT and the checkpoint's positions and image mask."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from vllm.config import VllmConfig
 from vllm.model_executor.models.interfaces import SupportsMRoPE, SupportsMultiModal
-from vllm.model_executor.models.qwen2 import Qwen2ForCausalLM
+from vllm.model_executor.models.qwen3 import Qwen3ForCausalLM
 from vllm.model_executor.models.utils import maybe_prefix
 from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.multimodal.inputs import MultiModalFeatureSpec
@@ -25,16 +25,17 @@ class TimeOmniVLReasoner(nn.Module, SupportsMultiModal, SupportsMRoPE):
     def __init__(self, *, vllm_config: VllmConfig, prefix: str = "") -> None:
         super().__init__()
         self.config = vllm_config.model_config.hf_config
+        self.config.attention_bias = True  # the expert is a Qwen2 with QK-norm, which is a Qwen3 with this bias
         tokenizer = cached_tokenizer_from_config(vllm_config.model_config)
         self.marker_ids = tokenizer.convert_tokens_to_ids(list(IMAGE_MARKERS))
         with self._mark_language_model(vllm_config):
-            self.language_model = Qwen2ForCausalLM(
+            self.language_model = Qwen3ForCausalLM(
                 vllm_config=vllm_config, prefix=maybe_prefix(prefix, "language_model")
             )
         with self._mark_tower_model(vllm_config, "image"):
             self.vision = VisionTower(BagelConfig(**self.config.bagel))
         if not self.config.allow_causal_images:
-            self._require_bidirectional_images()
+            self._require_bidirectional_images(vllm_config)
 
     @classmethod
     def get_placeholder_str(cls, modality: str, i: int) -> str:
@@ -85,9 +86,10 @@ class TimeOmniVLReasoner(nn.Module, SupportsMultiModal, SupportsMRoPE):
             raise BadModel(f"The checkpoint lacks the tensors {', '.join(unfilled)}.")
         return loaded | {name for name, _ in self.vision.named_parameters("vision")}
 
-    def _require_bidirectional_images(self) -> None:
+    def _require_bidirectional_images(self, vllm_config: VllmConfig) -> None:
         attention = self.language_model.model.layers[0].self_attn.attn
-        if not (attention.use_mm_prefix and attention.attn_backend.supports_mm_prefix()):
+        asked = vllm_config.model_config.is_mm_prefix_lm and attention.use_mm_prefix
+        if not (asked and attention.attn_backend.supports_mm_prefix()):
             raise BadModel(
                 f"vLLM's {attention.attn_backend.get_name()} backend would read images causally here, and this model "
                 "was trained to read them in both directions. Serve it on a GPU with --attention-backend TRITON_ATTN. "
