@@ -11,6 +11,7 @@ Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
 MAD_PER_SIGMA = 0.6745  # of a normal distribution
+ONE_DAY, ONE_MONTH, ONE_YEAR = np.timedelta64(1, "D"), np.timedelta64(1, "M"), np.timedelta64(1, "Y")
 
 
 def median(values: Floats) -> float:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pandas.tseries.offsets import Easter
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import ONE_DAY, ONE_MONTH, Floats, Ints
 from timeomni.series.axis import TimeAxis
 from timeomni.series.holidays import holidays_of
 from timeomni.series.step import DAY, WEEK
@@ -99,7 +99,7 @@ def _dates(days: np.ndarray, spans_days: bool) -> Iterator[_Family]:
 
     sundays = np.array([_easter(year) for year in range(_year(days[0]), _year(days[-1]) + 1)], "M8[D]")
     names = list(_FROM_EASTER.values())
-    yield _on(days, "date", [sundays + offset for offset in _FROM_EASTER], names, PLAUSIBLE)
+    yield _on(days, "date", [sundays + offset * ONE_DAY for offset in _FROM_EASTER], names, PLAUSIBLE)
     if spans_days:
         return
 
@@ -124,7 +124,7 @@ def _months(days: np.ndarray) -> Iterator[_Family]:
     yield _Family("month", late, left[late], np.full(3, PLAUSIBLE), names.__getitem__)
 
     months = np.unique(days.astype("M8[M]"))
-    starts, ends = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+    starts, ends = months.astype("M8[D]"), (months + ONE_MONTH).astype("M8[D]") - ONE_DAY
     working = {
         "the first working day of the month": np.busday_offset(starts, 0, "forward"),
         "the last working day of the month": np.busday_offset(ends, 0, "backward"),
@@ -144,12 +144,12 @@ def _public_holidays(days: np.ndarray, code: str) -> Iterator[_Family]:
     yield _on(days, "holiday", list(feasts.values()), list(feasts), LIKELY)
 
     around = {
-        f"{words} {name}": np.setdiff1d(own + offset, every)
+        f"{words} {name}": np.setdiff1d(own + offset * ONE_DAY, every)
         for name, own in feasts.items()
         for offset, words in _AROUND.items()
     }
     weekday = (every.astype(np.int64) + 3) % 7
-    bridges = np.concatenate([every[weekday == 1] - 1, every[weekday == 3] + 1])
+    bridges = np.concatenate([every[weekday == 1] - ONE_DAY, every[weekday == 3] + ONE_DAY])
     around["a day between a holiday and a weekend"] = np.setdiff1d(bridges, every)
     yield _on(days, "holiday", list(around.values()), list(around), PLAUSIBLE / 2)
 
@@ -165,7 +165,7 @@ def _on(days: np.ndarray, kind: Kind, dates: list[np.ndarray], names: list[str],
 def _places_in_month(days: np.ndarray) -> tuple[Ints, Ints, Ints]:
     """The month, the days since its first, and the days until its last. All count from 0."""
     months = days.astype("M8[M]")
-    since, until = days - months.astype("M8[D]"), (months + 1).astype("M8[D]") - days - 1
+    since, until = days - months.astype("M8[D]"), (months + ONE_MONTH).astype("M8[D]") - days - ONE_DAY
     return months.astype(np.int64) % 12, since.astype(np.int64), until.astype(np.int64)
 
 

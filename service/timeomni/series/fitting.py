@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import ONE_DAY, ONE_MONTH, Floats, Ints
 from timeomni.errors import InvalidInput, TooLarge
 from timeomni.schema.replies import Notice
 from timeomni.series.axis import Axis, NumberAxis, TimeAxis
@@ -163,7 +163,7 @@ def _rounded(stamps: Stamps, step: Step) -> Stamps | None:
     """The times that stamps a little early or late were aiming at, or None if they are too scattered."""
     if step.months:
         dates, months = stamps.astype("M8[D]"), stamps.astype("M8[M]")
-        for edges in (months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1):
+        for edges in (months.astype("M8[D]"), (months + ONE_MONTH).astype("M8[D]") - ONE_DAY):
             if (edges != dates).any() and np.abs(edges - dates).max() <= NEAR_MONTH_EDGE:
                 stamps = stamps + (edges - dates)
                 break

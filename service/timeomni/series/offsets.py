@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
+from timeomni.arrays import ONE_YEAR
 from timeomni.errors import InvalidInput
 
 _EPOCH = np.datetime64("2001-01-01", "us")  # a Monday
@@ -46,7 +47,7 @@ def _one_repeat(alias: str) -> tuple[np.timedelta64, NDArray[np.timedelta64]]:
     if isinstance(offset, offsets.BusinessDay | offsets.BusinessHour):
         return _WEEK, _times(offset, _EPOCH, _EPOCH + _WEEK) - _EPOCH
     # There are only 14 kinds of year, by first weekday and length, so pandas is asked for one of each.
-    bounds = np.arange(_EPOCH.astype("M8[Y]"), _EPOCH.astype("M8[Y]") + 401).astype("M8[D]")
+    bounds = (_EPOCH.astype("M8[Y]") + np.arange(401) * ONE_YEAR).astype("M8[D]")
     kinds = list(zip((bounds.astype(int) % 7).tolist(), np.diff(bounds).tolist(), strict=False))
     one_of_each = {kind: kinds.index(kind) for kind in set(kinds)}
     in_year = {kind: _times(offset, *bounds[year : year + 2]) - bounds[year] for kind, year in one_of_each.items()}

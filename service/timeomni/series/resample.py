@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import ONE_DAY, ONE_MONTH, Floats, Ints
 from timeomni.errors import InvalidInput
 from timeomni.series.fitting import Fit, fitted, grid_through
 from timeomni.series.stamps import Stamp, read_stamps
@@ -69,8 +69,8 @@ def _start_of_step(step: Step, time: np.datetime64) -> np.datetime64:
         return time - (time - _A_MONDAY) % np.timedelta64(step.micros, "us")
     if step.months:
         month = time.astype("M8[M]")
-        return (month - month.astype(int) % step.months).astype("M8[us]")
-    long_before = time.astype("M8[D]") - int((2 * step.seconds + WEEK) // DAY)
+        return (month - month.astype(int) % step.months * ONE_MONTH).astype("M8[us]")
+    long_before = time.astype("M8[D]") - int((2 * step.seconds + WEEK) // DAY) * ONE_DAY
     grid = grid_through(step, long_before.astype("M8[us]"), time)
     start: np.datetime64 = grid[grid <= time][-1]
     return start

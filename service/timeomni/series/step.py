@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
+from timeomni.arrays import ONE_DAY, ONE_MONTH
 from timeomni.errors import InvalidInput
 from timeomni.series.offsets import average_seconds, offset_grid
 
@@ -50,8 +51,9 @@ class Step(Struct, frozen=True):
         if self.micros:
             return first + positions * np.timedelta64(self.micros, "us")
         if self.months:
-            months = first.astype("M8[M]") + positions * self.months
-            dates = np.minimum(months.astype("M8[D]") + (self.day - 1), (months + 1).astype("M8[D]") - 1)
+            months = first.astype("M8[M]") + positions * self.months * ONE_MONTH
+            ends = (months + ONE_MONTH).astype("M8[D]") - ONE_DAY
+            dates = np.minimum(months.astype("M8[D]") + (self.day - 1) * ONE_DAY, ends)
         elif self.weekdays:
             dates = np.busday_offset(date, positions, "forward", [day in self.weekdays for day in range(7)])
         else:
@@ -101,7 +103,7 @@ def anchored(step: Step, stamps: Stamps) -> Iterator[Step]:
         return
     dates = stamps.astype("M8[D]")
     days = (dates - stamps.astype("M8[M]")).astype(int) + 1
-    at_month_end = ((dates + 1).astype("M8[M]") != stamps.astype("M8[M]")).all()
+    at_month_end = ((dates + ONE_DAY).astype("M8[M]") != stamps.astype("M8[M]")).all()
     yield Step(months=step.months, day=31 if at_month_end else int(days.max()))
     yield from _followed(stamps, f"{step.months}BME", f"{step.months}BMS")
 

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from timeomni.arrays import Floats, Ints, Mask
+from timeomni.arrays import ONE_DAY, ONE_MONTH, ONE_YEAR, Floats, Ints, Mask
 from timeomni.tables.cells import key, plain
 from timeomni.tables.spelling import MONTHS, in_english, unaccented
 from timeomni.tables.table import Stamps
@@ -136,31 +136,35 @@ def _days(parts: dict[Unit, np.ndarray], filled: Mask) -> Stamps:
     if "week" in whole:
         # ISO weeks start on Monday, and epidemiologists' on Sunday. They differ in which years have a week 53.
         readings = [_week_starts(start, whole["week"], weekday) for weekday in ("Mon", "Sun")]
-        return min(readings, key=lambda starts: np.count_nonzero(np.isnat(starts) & filled)) + (whole.get("day", 1) - 1)
+        weeks = min(readings, key=lambda starts: np.count_nonzero(np.isnat(starts) & filled))
+        return weeks + (whole.get("day", 1) - 1) * ONE_DAY
     if "month" in whole or "quarter" in whole:
-        start = start.astype("M8[M]") + (whole["month"] - 1 if "month" in whole else 3 * (whole["quarter"] - 1))
+        start = (
+            start.astype("M8[M]") + (whole["month"] - 1 if "month" in whole else 3 * (whole["quarter"] - 1)) * ONE_MONTH
+        )
     if (day := whole.get("day", whole.get("dayofyear"))) is None:
         return start
     within = "M8[M]" if "day" in whole else "M8[Y]"
-    days = start.astype("M8[D]") + (day - 1)
+    days = start.astype("M8[D]") + (day - 1) * ONE_DAY
     return np.where(days.astype(within) == start.astype(within), days, np.datetime64("NaT", "D"))
 
 
 def _week_starts(years: Stamps, weeks: Ints, weekday: str) -> Stamps:
     """Week 1 is the one that holds 4 January."""
     first, next_first = (
-        np.busday_offset(year.astype("M8[D]") + 3, 0, roll="backward", weekmask=weekday) for year in (years, years + 1)
+        np.busday_offset(year.astype("M8[D]") + 3 * ONE_DAY, 0, roll="backward", weekmask=weekday)
+        for year in (years, years + ONE_YEAR)
     )
-    starts = first + 7 * (weeks - 1)
+    starts = first + 7 * (weeks - 1) * ONE_DAY
     return np.where(starts < next_first, starts, np.datetime64("NaT", "D"))
 
 
 def _counted(days: Stamps, elapsed: np.ndarray, filled: Mask, timezone: str | None) -> Stamps:
     """Slots count the time that has passed since midnight, so a day of 25 hours has more of them."""
-    zone, one_day = zone_of(timezone), np.timedelta64(1, "D")
+    zone = zone_of(timezone)
     midnights = pd.DatetimeIndex(days).tz_localize(zone, np.ones(len(days), bool), nonexistent="shift_forward")
     wall = (midnights + elapsed).tz_localize(None).to_numpy("M8[us]")
     # Where a day of 23 hours has a value in its 24th, the table leaves the skipped hour empty instead.
-    by_the_clock = np.isin(days, days[filled & (wall >= days + one_day) & (elapsed < one_day)])
+    by_the_clock = np.isin(days, days[filled & (wall >= days + ONE_DAY) & (elapsed < ONE_DAY)])
     wall = np.where(by_the_clock, days + elapsed, wall)
-    return np.where(wall < days + one_day, wall, np.datetime64("NaT", "us"))
+    return np.where(wall < days + ONE_DAY, wall, np.datetime64("NaT", "us"))
