@@ -61,7 +61,8 @@ CMD ["worker", "diffusion", "--host", "0.0.0.0", "--port", "8000"]
 FROM vllm/vllm-openai:v0.36.0 AS vllm
 COPY --from=wheel /src/dist /src/dist
 # The plugin needs only what vLLM has, so vLLM's own versions stay as they are.
-RUN uv pip install --system --no-deps /src/dist/*.whl
+# Its Python is older than the package asks for. The plugin's modules keep to 3.12: see [tool.ruff] in pyproject.toml.
+RUN uv pip install --system --no-deps --python-version 3.14 /src/dist/*.whl
 RUN useradd --uid 10001 --home-dir /tmp timeomni
 # The last two keep vLLM's internal sockets, which have no authentication, on loopback.
 ENV HOME=/tmp HF_HUB_OFFLINE=1 VLLM_NO_USAGE_STATS=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
