@@ -111,7 +111,7 @@ def check_sizes(
     if samples:
         places, spanned = list(samples), fewest_steps(list(samples.values()), options)
         try:
-            check_size(spanned.max())
+            check_size(float(spanned.max()))
         except TooLarge as error:
             raise TooLarge(f"{blank(places[spanned.argmax()]).name}: {error}") from None
         steps[places] = np.maximum(steps[places], spanned)

@@ -83,7 +83,7 @@ def without_excursions(level: Floats, margins: Floats) -> Floats:
     if not is_astray.any():
         return level
     steady = level.copy()
-    for (spell,) in find_objects(label(is_astray)[0]):
+    for (spell,) in filter(None, find_objects(label(is_astray)[0])):
         jump = abs(level[spell.start] - level[max(spell.start - 2, 0)])
         if spell.start and jump > 0.7 * median(np.abs(strays[spell])):
             steady[spell] = wide[spell]

@@ -82,7 +82,7 @@ def _is_luck(values: Floats, times: Ints, period: int) -> bool:
     # Whether it is busy in the same stretches of each cycle, and whether those hold enough to tell.
     busy = uniform_filter1d(np.interp(np.arange(steps), times, off_floor), max(period // 24, 1))
     earlier, later = busy[:-period] - busy[:-period].mean(), busy[period:] - busy[period:].mean()
-    return bool(earlier @ later <= 0.7 * np.linalg.norm(earlier) * np.linalg.norm(later)) or off_floor.sum() < 4
+    return bool(earlier @ later <= 0.7 * np.linalg.norm(earlier) * np.linalg.norm(later) or off_floor.sum() < 4)
 
 
 def _across_gap(values: Floats, times: Ints, candidates: tuple[int, ...]) -> tuple[int, ...]:

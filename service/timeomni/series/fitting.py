@@ -217,5 +217,5 @@ def _uneven(stamps: Sequence[Stamp], times: np.ndarray, advice: str) -> InvalidI
     sizes, counts = np.unique(gaps, return_counts=True)
     usual = sizes[counts.argmax()]
     odd = int(np.argmax(2 * (gaps % usual > 0) + (gaps != usual)))
-    pair = f"{stamps[sent_at[odd]]} is followed by {stamps[sent_at[odd + 1]]}"
+    pair = f"{stamps[int(sent_at[odd])]} is followed by {stamps[int(sent_at[odd + 1])]}"
     return InvalidInput(f"its timestamps lie on no regular grid ({pair}). {advice}")

@@ -93,9 +93,9 @@ def _resend(sent: SeriesIn, one: TableSeries, later: set[Stamp], futures: dict[s
     """Arrays stand in for lists."""
     past = np.array([stamp not in later for stamp in one.timestamps])
     sent.timestamps = [stamp for stamp in one.timestamps if stamp not in later]
-    sent.values = one.values[past]
+    sent.values = one.values[past]  # type: ignore[assignment]
     sent.covariates = {
-        name: Covariate.model_construct(past=values[past], future=futures.get(name))
+        name: Covariate.model_construct(past=values[past], future=futures.get(name))  # type: ignore[arg-type]
         for name, values in one.covariates.items()
     }
 

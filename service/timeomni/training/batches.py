@@ -50,7 +50,7 @@ def draw_batch(rng: Generator, source: Source, shape: Shape, most_bands: int) ->
         steps = int(log_uniform(rng, shape.shortest, shape.steps + 1)) if rows else shape.steps
         if sample := draw_sample(rng, source, steps, int(rng.integers(min(2, most_bands), most_bands + 1))):
             scored = np.flatnonzero(sample.wanted[:, -TILE:].any(1))[: shape.bands - len(rows)]
-            rows += [(sample, band) for band in scored]
+            rows += [(sample, band) for band in scored.tolist()]
             regressions += list(regressions_of(sample.seen, sample.wanted, sample.periods, sample.horizon)[0][scored])
 
     batch = BandBatch([sample.seen[band] for sample, band in rows], np.array([s.periods[band] for s, band in rows]))

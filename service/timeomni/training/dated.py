@@ -106,7 +106,7 @@ def _occasions(rng: Generator, calendar: Calendar) -> Floats:
     )
     scatter, scale = log_uniform(rng, 0.02, 0.5), log_uniform(rng, 0.15, 1.5)
     for occasion in rng.choice(len(odds), int(log_uniform(rng, 1, 25)), p=odds / odds.sum()):
-        units = calendar.units_of(occasion)
+        units = calendar.units_of(int(occasion))
         by_unit[units] = scale * rng.normal() * (1 + scatter * rng.normal(size=len(units)))
     return by_unit[calendar.unit_of_step]
 

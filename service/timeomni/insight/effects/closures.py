@@ -57,7 +57,7 @@ def never_reported(absent: Mask, calendar: Calendar) -> Mask:
     return never[time_of_step] & (by_luck * size < 0.05 * np.count_nonzero(never))
 
 
-def _always_zero(kind_of_step: Ints, is_zero: Mask, observed: Mask, chance: float, fewest: int) -> tuple[Mask, Ints]:
+def _always_zero(kind_of_step: Ints, is_zero: Mask, observed: Mask, chance: float, fewest: int) -> tuple[Mask, Floats]:
     """For each kind of step: whether it is shut, and how often it was observed."""
     counts, zeros = np.bincount(kind_of_step, observed), np.bincount(kind_of_step, observed & is_zero)
     always = (zeros == counts) & (counts >= fewest)

@@ -95,7 +95,7 @@ class _Fitting:
     def wants_trees(self) -> bool:
         """A single flag has nothing to interact with but the cycle, which the regression covers."""
         rich = len(self._columns) > 1 or any(map(is_number, self._columns.values()))
-        return rich and self._age[0] >= trees.FEWEST_STEPS
+        return rich and bool(self._age[0] >= trees.FEWEST_STEPS)
 
     def fit_covariates(self, regressors: list[Regressor]) -> None:
         smoother, observed = self._smoother, self._observed

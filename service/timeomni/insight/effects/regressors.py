@@ -109,6 +109,6 @@ def _cross_correlations(cleared: Floats, residuals: Floats, count: int) -> Float
 
 def _at_lags(columns: Floats, correlations: Floats) -> list[Floats]:
     """The columns at each later lag that clearly matters."""
-    clear = np.flatnonzero(correlations > max(4.5, 0.25 * correlations.max()))
+    clear = np.flatnonzero(correlations > max(4.5, 0.25 * float(correlations.max())))
     strongest = clear[np.argsort(-correlations[clear])]
     return [_shifted(columns, lag) for lag in strongest[strongest > 1][:4].tolist()]

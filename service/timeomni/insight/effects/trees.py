@@ -21,7 +21,7 @@ Input = tuple[str | None, Floats]  # the covariate that it comes from, if any, a
 
 def inputs_of(columns: dict[str, Floats], smoother: Smoother, calendar: Calendar | None, day: int) -> list[Input]:
     steps = np.arange(len(smoother.observed))
-    times = [steps % day, steps % smoother.period // day]
+    times: list[np.ndarray] = [steps % day, steps % smoother.period // day]
     if calendar:
         day_of_year = (calendar.dates - calendar.dates.astype("M8[Y]")).astype(int)[calendar.unit_of_step]
         times = [*np.divmod(calendar.time_of_week, DAY), day_of_year]

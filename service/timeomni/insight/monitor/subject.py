@@ -38,7 +38,7 @@ class Subject:
         rates, spans = np.full(len(self.readings), np.nan), self.factor.copy()
         spans[times[1:]] = np.diff(times)
         rates[times[1:]] = np.diff(self.readings[times]) / spans[times[1:]]
-        decimals = DIGITS - int(np.log10(max(np.nanmax(np.abs(self.known)), 1e-100)))
+        decimals = DIGITS - int(np.log10(max(float(np.nanmax(np.abs(self.known))), 1e-100)))
         rates = np.where(rates >= 0, rates.round(decimals), np.nan)
         return self._if_enough(replace(self, values=rates, factor=spans, is_counter=True))
 

@@ -48,7 +48,7 @@ def _on_observed_values(sigmas: Floats, picture: MiniPicture, band: Band, frame:
     values = band.values[frame.start :]
     floor = np.fmin.reduce(values)
     rows[sigmas == np.fmin.reduce(picture.pixels)] = floor
-    if unit := _unit_of_counts(values, floor):
+    if unit := _unit_of_counts(values, float(floor)):
         return floor + unit * ((rows - floor) / unit).round()
     return rows if picture.adjusted else _on_usual_readings(rows, values)  # an effect may lead to a new value
 
