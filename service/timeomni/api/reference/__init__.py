@@ -1,4 +1,4 @@
-"""`/docs`. `vendor/` holds Swagger UI 5.36.0, from npm's swagger-ui-dist, so that it needs no other host."""
+"""`/docs`. `vendor/` holds Swagger UI 5.36.1, from npm's swagger-ui-dist, so that it needs no other host."""
 
 from pathlib import Path
 
