@@ -25,7 +25,7 @@ class Case:
     horizon: int  # 0 for an imputation
 
     @classmethod
-    def draw(cls, random: np.random.Generator, series: int, points: int, horizon: int) -> "Case":
+    def draw(cls, random: np.random.Generator, series: int, points: int, horizon: int) -> Case:
         amplitudes = 10 ** random.uniform(0, 3, (series, 1))
         turns = np.arange(points + horizon) / PERIOD + random.random((series, 1))
         truth = amplitudes * (random.uniform(3, 30, (series, 1)) + np.sin(2 * np.pi * turns))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Carrier = Mapping[str, str]  # the headers that continue a trace: `traceparent`, and perhaps `tracestate`
 
-_tracer: "Tracer | None" = None
+_tracer: Tracer | None = None
 # The trace of each picture that a reasoner is working on, since a batch mixes requests.
 of_pictures: ContextVar[Sequence[Carrier]] = ContextVar("of_pictures", default=())
 

@@ -58,7 +58,7 @@ async def arriving(request: Request) -> AsyncIterator[bytes]:
         try:
             async with asyncio.timeout_at(deadline):
                 part = await anext(stream, None)
-        except (ClientDisconnect, TimeoutError):
+        except ClientDisconnect, TimeoutError:
             raise CallerLeft("The body did not arrive whole.") from None
         if part is None:
             return

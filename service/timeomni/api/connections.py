@@ -17,7 +17,7 @@ SPARE_FILES = 200  # for Redis, child processes, and connections that are accept
 class Connection(HttpToolsProtocol):
     most: ClassVar[int] = MOST_CONNECTIONS
     # Those with no request in hand, the longest idle first.
-    _idle: ClassVar[dict["Connection", None]] = {}
+    _idle: ClassVar[dict[Connection, None]] = {}
     _late_headers: asyncio.TimerHandle | None = None
     _stalled_reply: asyncio.TimerHandle | None = None
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request
 from starlette.datastructures import Headers, QueryParams
@@ -32,7 +32,6 @@ from timeomni.tables.answers import check_rows
 from timeomni.tasks import AnyTask
 
 LARGE_ORDER = 4 << 20  # bytes that it may hold; a caller with unread replies is refused a larger one
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Exchange:
         accepted = {"Location": location, "Preference-Applied": "respond-async"}
         return Response(self._job(state, request), 202, accepted, "application/json")
 
-    async def read(self, request: Request, owner: str, parse: Parse[T], waits: bool, key: str | None = None) -> T:
+    async def read[T](self, request: Request, owner: str, parse: Parse[T], waits: bool, key: str | None = None) -> T:
         """The parsed body. Refusals come before it is read where its length is declared, and else as it grows."""
         declared, limit = int(request.headers.get("content-length", 0)), self.settings.max_body_bytes
         check_size(declared, limit)
@@ -181,7 +180,7 @@ def _note(request: Request, order: Order) -> None:
     request.state.model, request.state.work_s = order.model, order.cost
 
 
-async def _while_connected(request: Request, work: Awaitable[T]) -> T:
+async def _while_connected[T](request: Request, work: Awaitable[T]) -> T:
     """The work's result. It is cancelled if the caller hangs up first."""
     working, hangup = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:

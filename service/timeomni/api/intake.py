@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -28,12 +28,11 @@ from timeomni.tables.marks import count_marks
 from timeomni.tasks import AnyTask
 from timeomni.tasks.intake import take_in, too_many_points, too_many_values
 
-Request = TypeVar("Request", bound=BaseModel)
 Speeds = Mapping[str, float]  # of each model's workers together, where the caller waits and there are any
 OUTLINED_ITEMS, OUTLINED_SERIES = 100_000, 1000  # fewer are planned in a fraction of a second
 
 
-def parse(kind: type[Request], body: bytes, settings: Settings) -> Request:
+def parse[Request: BaseModel](kind: type[Request], body: bytes, settings: Settings) -> Request:
     _counted(body, settings)
     return _validated(kind, body)
 
@@ -75,7 +74,7 @@ def _counted(body: bytes, settings: Settings) -> Outline | None:
     return checked_outline(body, settings) if is_large else None
 
 
-def _validated(kind: type[Request], body: bytes) -> Request:
+def _validated[Request: BaseModel](kind: type[Request], body: bytes) -> Request:
     try:
         return kind.model_validate_json(body.removeprefix(BOM_UTF8))
     except ValidationError as error:

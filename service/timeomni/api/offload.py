@@ -15,7 +15,7 @@ from copy import copy
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from fastapi import Request
 from starlette.responses import Response
@@ -33,9 +33,8 @@ LIGHT_BYTES = 2 * MIB
 LIGHT_LIMITS = {"max_body_bytes": 8 * MIB, "max_series": 2000, "max_points": 300_000}
 THREADS, THREADS_A_NAME = 8, 2
 
-T = TypeVar("T")
-Parse = Callable[[bytes, Settings], T]  # these two must be picklable
-Render = Callable[[list[bytes]], Response]
+type Parse[T] = Callable[[bytes, Settings], T]  # these two must be picklable
+type Render = Callable[[list[bytes]], Response]
 
 
 class Offload:
@@ -58,7 +57,7 @@ class Offload:
             if self._sidecar:
                 self._sidecar.close()
 
-    async def parse(
+    async def parse[T](
         self, owner: str, body: AsyncIterator[bytes], parse: Parse[T], before_heavy: Callable[[], Awaitable[None]]
     ) -> T:
         held = bytearray()
@@ -90,11 +89,11 @@ class Offload:
         file.flush()
         return file_response(file, await self._heavily(owner, _render_file, render, Path(file.name)))
 
-    async def _lightly(self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
+    async def _lightly[T](self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
         async with self._light_turns[owner]:
             return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
-    async def _heavily(self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
+    async def _heavily[T](self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
         call = partial(function, *arguments)
         if self._sidecar:
             call = partial(self._sidecar.call, _in_child, call, patience_s=self._settings.stuck_s)
@@ -118,7 +117,7 @@ async def _temporary_file() -> AsyncIterator[IO[bytes]]:
         await asyncio.to_thread(file.close)  # deleting a large one takes a while
 
 
-def _in_child(call: Callable[[], T]) -> T:
+def _in_child[T](call: Callable[[], T]) -> T:
     try:
         return call()
     except TimeOmniError as error:
@@ -130,7 +129,7 @@ def _in_child(call: Callable[[], T]) -> T:
     raise refusal  # the pool keeps its last error, and the original's tracebacks hold all that was parsed
 
 
-def _parse_file(parse: Parse[T], path: Path, settings: Settings) -> T:
+def _parse_file[T](parse: Parse[T], path: Path, settings: Settings) -> T:
     return parse(path.read_bytes(), settings)
 
 

@@ -63,7 +63,7 @@ def checked_outline(body: bytes, settings: Settings) -> Outline | None:
         if count_marks(fields["series"], b"{") > 4 * settings.max_series:  # outlining millions takes a second
             _check(len(msgspec.json.decode(fields["series"], type=list[_Unread])), 0, settings)
         series = msgspec.json.decode(fields["series"], type=list[_Series] | _PackedSeries)
-    except (msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError):
+    except msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError:
         return None
     if isinstance(series, _PackedSeries):
         _check(_length(series.sizes), _length(series.y) + _length(series.X), settings)
@@ -87,7 +87,7 @@ def _sample(series: _Series) -> list[Stamp] | None:
         return None
     try:
         return _STAMPS.decode(b"[%b,%b,%b,%b" % (*firsts[:3], last))
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return None
 
 

@@ -38,7 +38,7 @@ class AnswerFormat(BaseModel):
     rows: answers.Rows | None = Field(None, description="What a row of a CSV or Parquet answer stands for.")
 
     @classmethod
-    def wanted(cls, headers: Headers, query: QueryParams) -> "AnswerFormat":
+    def wanted(cls, headers: Headers, query: QueryParams) -> AnswerFormat:
         offers = {"application/json": "json", MEDIA_TYPES["csv"]: "csv", MEDIA_TYPES["parquet"]: "parquet"}
         accepted = []
         for place, part in enumerate(headers.get("accept", "").lower().split(",")):

@@ -1,11 +1,9 @@
 """Folding: a column of the grid is one cycle, and a row is one moment of every cycle."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-Cell = TypeVar("Cell", bound=np.generic)
 
 
 def cycles_in(steps: int, period: int) -> int:
@@ -13,7 +11,7 @@ def cycles_in(steps: int, period: int) -> int:
     return -(-steps // period)
 
 
-def fold(values: NDArray[Cell], period: int, padding: Any = None) -> NDArray[Cell]:
+def fold[Cell: np.generic](values: NDArray[Cell], period: int, padding: Any = None) -> NDArray[Cell]:
     """(..., steps) to (..., period, cycles). A part cycle is padded on the left, by default with the first value."""
     *bands, steps = values.shape
     cycles = cycles_in(steps, period)
@@ -24,6 +22,6 @@ def fold(values: NDArray[Cell], period: int, padding: Any = None) -> NDArray[Cel
     return padded.reshape(*bands, cycles, period).swapaxes(-1, -2)
 
 
-def unfold(grid: NDArray[Cell], steps: int) -> NDArray[Cell]:
+def unfold[Cell: np.generic](grid: NDArray[Cell], steps: int) -> NDArray[Cell]:
     """(..., period, cycles) to (..., steps), without the padding."""
     return grid.swapaxes(-1, -2).reshape(*grid.shape[:-2], -1)[..., -steps:]

@@ -16,7 +16,7 @@ class Scale:
     sigma: float  # 0 for a constant
 
     @classmethod
-    def of(cls, values: Floats) -> "Scale":
+    def of(cls, values: Floats) -> Scale:
         """Fit to the observed values, in float64."""
         observed = values[~np.isnan(values)].astype(np.float64, copy=False)
         centre = median(observed)

@@ -144,7 +144,7 @@ def export_vllm(out: Annotated[Path, typer.Argument(help="A folder to write to."
     typer.echo(f"vllm serve --config {out / 'vllm.yaml'}")
 
 
-def _own_series(file: Path, options: list[str] | None) -> "list[Series]":
+def _own_series(file: Path, options: list[str] | None) -> list[Series]:
     """The table's series on their grids, read exactly as the API reads them."""
     from timeomni.models.mini.model import Mini
     from timeomni.settings import load_settings

@@ -22,8 +22,8 @@ from timeomni.tables import Source, Table, TableOptions, TableSeries, answers, r
 from timeomni.tables.answers import Entry, Rows
 from timeomni.tables.starts import start_notices
 
-Route = Literal["forecast", "impute", "understand", "backtest"]
-Frame = Any  # of the library that the data came in
+type Route = Literal["forecast", "impute", "understand", "backtest"]
+type Frame = Any  # of the library that the data came in
 PART_POINTS, PART_SERIES = 1_000_000, 5000  # of one request; it is halved again if the server's limits are lower
 JOB_POINTS, JOB_SERIES = 100_000, 100  # above either, a request is a job, which outlives its connection
 

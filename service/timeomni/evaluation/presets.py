@@ -28,7 +28,7 @@ class Preset(NamedTuple):
     steps: int | None
 
     @classmethod
-    def combinations(cls, *choices: Sequence[Any] | None) -> list["Preset"]:
+    def combinations(cls, *choices: Sequence[Any] | None) -> list[Preset]:
         return [cls(*chosen) for chosen in product(*(own or [None] for own in choices))]
 
     @property

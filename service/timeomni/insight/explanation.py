@@ -42,7 +42,7 @@ class Explanation(Struct, omit_defaults=True):
     idle: list[str] = field(default_factory=list)  # covariates that made no difference
 
     @classmethod
-    def of(cls, effects: Effects, wanted: Mask, covariates: list[str]) -> "Explanation":
+    def of(cls, effects: Effects, wanted: Mask, covariates: list[str]) -> Explanation:
         explanation = cls(effects.multiplies)
         for closure in effects.closures:
             if steps := int(np.count_nonzero(closure.steps & wanted)):

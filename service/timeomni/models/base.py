@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -110,12 +110,8 @@ class Picture(Struct, kw_only=True):
         return self.painting is None and self.question is None
 
 
-P = TypeVar("P", bound=Picture)
-P_contra = TypeVar("P_contra", bound=Picture, contravariant=True)
-
-
-class Reasoner(Protocol[P_contra]):
-    def think(self, pictures: Sequence[P_contra]) -> list[str]: ...
+class Reasoner[P: Picture](Protocol):
+    def think(self, pictures: Sequence[P]) -> list[str]: ...
 
     def count_tokens(self, thought: str) -> int: ...
 
@@ -123,12 +119,12 @@ class Reasoner(Protocol[P_contra]):
         """Raise `Unavailable` if a server that it relies on is down."""
 
 
-class Decoder(Protocol[P_contra]):
-    def paint(self, pictures: Sequence[P_contra]) -> list[np.ndarray]:
+class Decoder[P: Picture](Protocol):
+    def paint(self, pictures: Sequence[P]) -> list[np.ndarray]:
         """Raises `MemoryError` where the batch does not fit."""
 
 
-class Model(ABC, Generic[P]):
+class Model[P: Picture](ABC):
     name: str
     abilities: frozenset[Ability]
     limits: ModelLimits
@@ -200,7 +196,7 @@ class Model(ABC, Generic[P]):
         return f"{self.name}-{self.fingerprint()}"
 
 
-def think(write: Callable[[Sequence[P]], list[str]], pictures: Iterable[P]) -> list[str]:
+def think[P: Picture](write: Callable[[Sequence[P]], list[str]], pictures: Iterable[P]) -> list[str]:
     """Give a thought to each picture that needs one, and return those thoughts."""
     waiting = [picture for picture in pictures if picture.needs_thought]
     thoughts = write(waiting) if waiting else []
@@ -209,7 +205,7 @@ def think(write: Callable[[Sequence[P]], list[str]], pictures: Iterable[P]) -> l
     return thoughts
 
 
-def paint(draw: Callable[[Sequence[P]], list[np.ndarray]], pictures: Iterable[P]) -> None:
+def paint[P: Picture](draw: Callable[[Sequence[P]], list[np.ndarray]], pictures: Iterable[P]) -> None:
     if waiting := [picture for picture in pictures if picture.needs_painting]:
         for picture, painting in zip(waiting, draw(waiting), strict=True):
             picture.painting = painting

@@ -144,7 +144,7 @@ class Broker(ABC):
     async def census(self, models: Sequence[str]) -> Census:
         """Count workers and work. This is also when overdue jobs fail and expired ones are forgotten."""
 
-    def twin(self) -> "Broker | None":
+    def twin(self) -> Broker | None:
         """Another way in to the same store, for another thread's event loop, if there can be one."""
         return None
 

@@ -54,7 +54,7 @@ class Plan:
     @classmethod
     def of(
         cls, model: Model[Any], task: AnyTask, pieces: list[Piece[Any]], request_id: str, settings: Settings
-    ) -> "Plan":
+    ) -> Plan:
         usable = [series for piece in pieces if not piece.problem for series in piece.series]
         count = sum(len(piece.series) for piece in pieces)
         held = _held_bytes(model, task, [(series, 1) for series in usable], count, settings)
@@ -114,7 +114,7 @@ class Dispatcher:
             while state and not state.ended:
                 await self.watch.require(model, order.stages)
                 state, answers = await self.broker.collect(job_id, HEARTBEAT_S)
-        except (Unavailable, asyncio.CancelledError):
+        except Unavailable, asyncio.CancelledError:
             dropping = asyncio.create_task(self._drop(job_id))  # the caller's error need not wait for this
             self._dropping.add(dropping)
             dropping.add_done_callback(self._dropping.discard)

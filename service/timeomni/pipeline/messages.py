@@ -6,7 +6,7 @@ A request becomes a job. Its series form pieces, which are answered independentl
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache
-from typing import Any, Generic
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from pydantic import BaseModel
 
 from timeomni.errors import TimeOmniError
-from timeomni.models.base import Model, P
+from timeomni.models.base import Model, Picture
 from timeomni.series.series import Series
 from timeomni.tasks import AnyTask
 from timeomni.tasks.base import View
@@ -47,7 +47,7 @@ class Problem(Struct, frozen=True):
     detail: str
 
     @classmethod
-    def of(cls, error: TimeOmniError, subject: str = "") -> "Problem":
+    def of(cls, error: TimeOmniError, subject: str = "") -> Problem:
         return cls(error.status, error.code, f"{subject}: {error}" if subject else str(error))
 
     def as_error(self) -> TimeOmniError:
@@ -55,7 +55,7 @@ class Problem(Struct, frozen=True):
         return kinds.get(self.code, TimeOmniError)(self.detail)
 
 
-class Piece(Struct, Generic[P]):
+class Piece[P: Picture](Struct):
     """One series, or one multivariate group."""
 
     series: list[Series]
@@ -79,7 +79,7 @@ class Share(Struct, frozen=True):
     count: int
 
 
-class Chunk(Struct, Generic[P]):
+class Chunk[P: Picture](Struct):
     task: AnyTask
     pieces: list[Piece[P]]
     request_id: str
@@ -100,7 +100,7 @@ class Parcel(Struct, frozen=True):
     payload: bytes
 
     @classmethod
-    def of(cls, chunk: Chunk[Any]) -> "Parcel":
+    def of(cls, chunk: Chunk[Any]) -> Parcel:
         return cls(chunk.cost, pack(chunk))
 
 

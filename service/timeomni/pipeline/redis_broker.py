@@ -173,7 +173,7 @@ class RedisBroker(Broker):
             unpack = input_of_format_1 if stored_as == 1 else unpack_chunk
             try:
                 chunk = gathered([unpack(payload or b"", taker.model) for payload in payloads])
-            except (msgspec.DecodeError, ValueError, TimeOmniError):
+            except msgspec.DecodeError, ValueError, TimeOmniError:
                 await self._run("finish", id=job.decode(), status=Status.FAILED, problem=_text(_UNREADABLE))
                 continue
             receipt = _Receipt(ticket.decode(), run.decode(), name.decode())
@@ -223,7 +223,7 @@ class RedisBroker(Broker):
                 census.depths[model, stage, lane], census.queued_s[model, stage, lane] = depth, _seconds(queued)
         return census
 
-    def twin(self) -> "RedisBroker":
+    def twin(self) -> RedisBroker:
         return RedisBroker(self._url, self._takeover_s)
 
     async def close(self) -> None:
@@ -249,7 +249,7 @@ class RedisBroker(Broker):
                         await subscription.subscribe(self._channel)
                         while message := await subscription.get_message(timeout=_RESUBSCRIBE_S):
                             self._hear(message)
-            except (Unavailable, Overloaded):
+            except Unavailable, Overloaded:
                 await asyncio.sleep(0.2)
 
     def _hear(self, message: dict[str, Any]) -> None:

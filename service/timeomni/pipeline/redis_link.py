@@ -34,7 +34,7 @@ class RedisLink:
                 return await self._send([after, command] if after else [command])
             except exceptions.NoScriptError:
                 return await self._send([("SCRIPT", "LOAD", self._script), command])
-        except (exceptions.ReadOnlyError, exceptions.MasterDownError):
+        except exceptions.ReadOnlyError, exceptions.MasterDownError:
             # After a failover, open connections still lead to the old primary. New ones follow the address.
             await self._pool.disconnect()
             raise

@@ -70,7 +70,7 @@ class Runner:
                 break
             try:
                 await self._take_turn(broker, bulk_first=turn % BULK_TURN == 0)
-            except (Unavailable, Overloaded):
+            except Unavailable, Overloaded:
                 await asyncio.sleep(RETRY_S)
             except Exception as error:  # what it held is taken over, as after a crash
                 log(logging.ERROR, "a batch was abandoned", error, model=self.model)
@@ -103,7 +103,7 @@ class Runner:
         while True:
             try:
                 return await broker.settle(self.model, outcomes)
-            except (Unavailable, Overloaded):
+            except Unavailable, Overloaded:
                 if self._stopping:
                     raise
                 await asyncio.sleep(RETRY_S)

@@ -12,13 +12,12 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import Any
 
 from timeomni import logs
 from timeomni.pipeline import memory
 
 LOOK_S = 0.5  # between looks at a child that has not answered
-Result = TypeVar("Result")
 
 
 class SidecarLost(Exception):
@@ -32,7 +31,7 @@ class Sidecar:
         self._child: _Child | None = None
         self._one_call = threading.Lock()
 
-    def start(self) -> "_Child":
+    def start(self) -> _Child:
         """Ahead of the first call, which would else do it."""
         if not self._child or not self._child.process.is_alive():
             if self._child:
@@ -51,7 +50,9 @@ class Sidecar:
         finally:
             self._one_call.release()
 
-    def call(self, function: Callable[..., Result], *arguments: Any, patience_s: float, probes: bool = True) -> Result:
+    def call[Result](
+        self, function: Callable[..., Result], *arguments: Any, patience_s: float, probes: bool = True
+    ) -> Result:
         """Without `probes` it saves a round trip, and a child that was killed a moment ago loses the call."""
         with self._one_call:
             deadline = time.monotonic() + patience_s
@@ -80,7 +81,7 @@ class _Child:
             self.resume()
         return self._started.done()
 
-    def run(self, function: Callable[..., Result], arguments: tuple[Any, ...], deadline: float) -> Result:
+    def run[Result](self, function: Callable[..., Result], arguments: tuple[Any, ...], deadline: float) -> Result:
         with suppress(BrokenProcessPool):
             future = self.pool.submit(function, *arguments)
             while not wait([future], LOOK_S).done and time.monotonic() < deadline:

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from timeomni import metrics, traces
 from timeomni.errors import TimeOmniError, Unavailable
 from timeomni.logs import log
-from timeomni.models.base import Model, P, paint, think
+from timeomni.models.base import Model, Picture, paint, think
 from timeomni.pipeline.messages import Answers, Chunk, Piece, Problem, Stage
 from timeomni.pipeline.piecework import attempted, finished, paintings_of, prepared, skipped, thoughts_of
 from timeomni.pipeline.sidecar import Sidecar, SidecarLost
@@ -17,8 +17,7 @@ from timeomni.tasks import AnyTask
 
 FEWEST_LENT = 3  # pieces; fewer short ones are done sooner than sent to another process
 
-Work = Sequence[tuple[Chunk[P], Piece[P]]]
-Result = TypeVar("Result")
+type Work[P: Picture] = Sequence[tuple[Chunk[P], Piece[P]]]
 
 
 class Lending(NamedTuple):
@@ -29,7 +28,7 @@ class Lending(NamedTuple):
     waits: bool  # for the child to start, where a long piece would else hold this process's interpreter lock
 
 
-class Stages(Generic[P]):
+class Stages[P: Picture]:
     def __init__(
         self,
         model: Model[P],
@@ -76,7 +75,7 @@ class Stages(Generic[P]):
             Answers([entry for piece in chunk.pieces for entry in entries(piece)], chunk.timings_ms) for chunk in chunks
         ]
 
-    def _each(
+    def _each[Result](
         self, stage: Stage, step: Callable[[Model[P], AnyTask, Piece[P]], Result], chunks: Sequence[Chunk[P]]
     ) -> Iterator[tuple[Piece[P], Result]]:
         """For the stages that take a piece at a time: each piece that succeeds, and its result."""
@@ -99,7 +98,7 @@ class Stages(Generic[P]):
         assert self._decoder
         paint(partial(self._run_network, work, paintings_of, self._decoder.paint), _pictures(work))
 
-    def _run_network(
+    def _run_network[Result](
         self,
         work: Work[P],
         in_child: Callable[..., Result],
@@ -112,7 +111,7 @@ class Stages(Generic[P]):
                 return result
         return here(pictures)
 
-    def _lend(
+    def _lend[Result](
         self, work: Work[P], step: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
     ) -> list[Result | None]:
         """The child's result of each call, or None for one that is left to this process."""
@@ -164,9 +163,9 @@ def origin(chunk: Chunk[Any]) -> dict[str, Any]:
     return {"request_id": chunk.request_id, **traces.log_fields(chunk.trace)}
 
 
-def _open_work(chunks: Sequence[Chunk[P]]) -> Work[P]:
+def _open_work[P: Picture](chunks: Sequence[Chunk[P]]) -> Work[P]:
     return [(chunk, piece) for chunk in chunks for piece in chunk.pieces if not piece.problem]
 
 
-def _pictures(work: Work[P]) -> Iterator[P]:
+def _pictures[P: Picture](work: Work[P]) -> Iterator[P]:
     return (picture for _, piece in work for picture in piece.pictures())

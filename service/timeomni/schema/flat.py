@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
@@ -18,7 +18,6 @@ from timeomni.schema.series import SeriesOptions, SeriesRequest
 from timeomni.schema.tables import TableOptions
 
 Texts = Mapping[str, Sequence[str]]  # each option's name, and what it was set to each time that it was given
-Stated = TypeVar("Stated", bound=BaseModel)
 
 
 class Shape(NamedTuple):
@@ -28,7 +27,7 @@ class Shape(NamedTuple):
     kinds: tuple[Any, ...]  # of the value, or of each item
 
     @classmethod
-    def of(cls, field: FieldInfo) -> "Shape":
+    def of(cls, field: FieldInfo) -> Shape:
         kinds = _alternatives(field.annotation)
         is_list = get_origin(kinds[0]) is list
         return cls(is_list, _alternatives(get_args(kinds[0])[0]) if is_list else kinds)
@@ -77,7 +76,7 @@ def values_of(fields: Mapping[str, FieldInfo], texts: Texts) -> dict[str, Any]:
     return {name: _value(name, Shape.of(fields[name]), texts[name]) for name in fields.keys() & texts.keys()}
 
 
-def validated(kind: type[Stated], stated: dict[str, Any]) -> Stated:
+def validated[Stated: BaseModel](kind: type[Stated], stated: dict[str, Any]) -> Stated:
     try:
         return kind.model_validate(stated, strict=False)  # numbers and booleans are still text
     except ValidationError as error:

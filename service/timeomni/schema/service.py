@@ -1,13 +1,11 @@
 """The bodies that a gateway writes itself: a reply's envelope, jobs, errors and the served models."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from timeomni.schema.replies import Skipped
-
-Entry = TypeVar("Entry")
 
 
 class Problem(BaseModel):
@@ -21,7 +19,7 @@ class Problem(BaseModel):
     request_id: str
 
 
-class Reply(BaseModel, Generic[Entry]):
+class Reply[Entry](BaseModel):
     id: str
     model: str
     fingerprint: str | None = Field(None, description="Of the weights that answered.")

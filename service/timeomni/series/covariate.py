@@ -11,7 +11,7 @@ from timeomni.arrays import Floats
 from timeomni.errors import InvalidInput
 from timeomni.schema.common import LARGEST
 
-Entries = Sequence[Any] | np.ndarray  # as they were sent, with None or NaN where one is missing
+type Entries = Sequence[Any] | np.ndarray  # as they were sent, with None or NaN where one is missing
 
 
 class Covariate(Struct):
@@ -21,7 +21,7 @@ class Covariate(Struct):
     categories: list[str] | None = None  # then each value is a place in this list
 
     @classmethod
-    def of(cls, name: str, past: Entries, future: Entries | None) -> "Covariate":
+    def of(cls, name: str, past: Entries, future: Entries | None) -> Covariate:
         """One text makes all of its entries categories. Booleans alone are 0 and 1."""
         if not _has_text(past) and (future is None or not _has_text(future)):
             ahead = None if future is None else as_numbers(future, f"{name!r} future")

@@ -20,7 +20,7 @@ JITTER = 0.1  # of a stated step: how late or early a logger's stamp may be
 ROUNDING = 0.02  # of a numeric step: enough for months written as 2024.083
 NEAR_MONTH_EDGE = np.timedelta64(4, "D")  # a long weekend may come between it and the nearest trading day
 _RESAMPLE = '`resample` to "mean", "sum", "last" or "max"'
-Clock = tuple[Stamps, bool]  # the stamps on one clock, and whether that is the wall clock
+type Clock = tuple[Stamps, bool]  # the stamps on one clock, and whether that is the wall clock
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,7 @@ def placer_for(request: SeriesRequest) -> Placer:
     if request.timezone is not None:
         try:
             ZoneInfo(request.timezone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise InvalidInput(
                 f"timezone: {request.timezone!r} is not an IANA zone. Use one such as Europe/Berlin."
             ) from None

@@ -88,7 +88,7 @@ def parse_freq(freq: str) -> Step:
             step = Step(weekdays=WORKING_WEEK) if offset.freqstr == "B" else Step(alias=offset.freqstr)
         if offset.n > 0 and step != Step() and step.seconds <= 100 * YEAR:
             return step
-    except (ValueError, OverflowError, TypeError, NotImplementedError):
+    except ValueError, OverflowError, TypeError, NotImplementedError:
         pass
     raise InvalidInput(
         f"freq {freq!r} is not a pandas frequency between a microsecond and a century. "

@@ -20,7 +20,7 @@ class _Table(NamedTuple):
     at: int
 
     @classmethod
-    def root(cls, data: bytes) -> "_Table":
+    def root(cls, data: bytes) -> _Table:
         return cls(data, struct.unpack_from("<I", data)[0])
 
     def number(self, form: str, at: int) -> int:
@@ -32,7 +32,7 @@ class _Table(NamedTuple):
         offset = self.number("H", index + entry) if entry < self.number("H", index) else 0
         return offset and self.at + offset
 
-    def child(self, place: int) -> "_Table":
+    def child(self, place: int) -> _Table:
         return _Table(self.data, self.field(place) + self.number("I", self.field(place)))
 
     def items(self, place: int, size: int) -> range:

@@ -146,7 +146,7 @@ class Grid:
     def sample(self, place: int) -> list[str]:
         return _sample(self.columns[place])
 
-    def only(self, kept: Mask) -> "Grid":
+    def only(self, kept: Mask) -> Grid:
         if kept.all():
             return self
         return replace(self, columns=[column[kept] for column in self.columns], rows=self.rows[kept])

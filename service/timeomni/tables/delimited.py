@@ -76,7 +76,7 @@ def _decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except UnicodeError:
         raise InvalidInput(f"The file is not {encoding} text. {advice}") from None
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InvalidInput(f"`encoding`: {encoding!r} is unknown. Use one such as cp1252.") from None
 
 

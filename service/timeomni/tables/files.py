@@ -76,7 +76,7 @@ def _single_grid(data: bytes, options: TableOptions, limits: TableLimits) -> Gri
 def _reading(kind: str) -> Iterator[None]:
     try:
         yield
-    except (TimeOmniError, MemoryError):
+    except TimeOmniError, MemoryError:
         raise
     except Exception:  # a damaged file can raise nearly anything inside its library
         raise Malformed(f"The file cannot be read as {kind}. It may be cut short; save it again.") from None

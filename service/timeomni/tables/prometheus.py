@@ -24,7 +24,7 @@ class _Result(msgspec.Struct):
 
 
 class _Reply(msgspec.Struct, rename="camel"):
-    data: "_Reply | None" = None
+    data: _Reply | None = None
     error: str = ""
     warnings: list[str] = []
     result_type: str = "matrix"

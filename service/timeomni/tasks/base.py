@@ -1,7 +1,7 @@
 """What every task has."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Self
 
 from msgspec import Struct, field
 
@@ -10,7 +10,7 @@ from timeomni.errors import InvalidInput
 from timeomni.insight.facts import Facts
 from timeomni.insight.rationale import Rationale
 from timeomni.insight.wording import Words
-from timeomni.models.base import Model, ModelOptions, P
+from timeomni.models.base import Model, ModelOptions, Picture
 from timeomni.schema.common import CommonOptions
 from timeomni.schema.replies import Answered, Image, Notice
 from timeomni.schema.series import SeriesRequest
@@ -19,7 +19,7 @@ from timeomni.series.series import Series
 from timeomni.tasks.findings import Findings
 
 
-class View(Struct, Generic[P]):
+class View[P: Picture](Struct):
     """One showing of a group of series to the model."""
 
     cycles: list[Cycles]
@@ -81,10 +81,10 @@ class Task(Struct, tag=True):
     def output_numbers(self, series: Series) -> int:
         raise NotImplementedError
 
-    def prepare(self, model: Model[P], group: list[Series]) -> list[View[P]]:
+    def prepare[P: Picture](self, model: Model[P], group: list[Series]) -> list[View[P]]:
         raise NotImplementedError
 
-    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> Sequence[Answered]:
+    def finish[P: Picture](self, model: Model[P], group: list[Series], views: list[View[P]]) -> Sequence[Answered]:
         raise NotImplementedError
 
 
@@ -99,7 +99,7 @@ def answered(
     return entry
 
 
-def images_of(model: Model[P], pictures: list[P], band: int) -> list[Image]:
+def images_of[P: Picture](model: Model[P], pictures: list[P], band: int) -> list[Image]:
     pairs = [model.images(picture) for picture in pictures if band in picture.bands]
     return [
         {"before": data_url(seen), "after": None if painted is None else data_url(painted)} for seen, painted in pairs

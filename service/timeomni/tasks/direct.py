@@ -1,14 +1,14 @@
 """A task run from end to end in this process, with no queue. Fine-tuning judges its weights this way."""
 
 from collections.abc import Sequence
-from typing import Any, Generic
+from typing import Any
 
-from timeomni.models.base import Model, P, paint, think
+from timeomni.models.base import Model, Picture, paint, think
 from timeomni.series.series import Series
 from timeomni.tasks.base import Task
 
 
-class Direct(Generic[P]):
+class Direct[P: Picture]:
     def __init__(self, model: Model[P], device: str | None) -> None:
         self.model = model
         self._decoder, self._reasoner = model.load_decoder(device), model.load_reasoner(device, None)

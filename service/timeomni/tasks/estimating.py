@@ -14,7 +14,7 @@ from timeomni.insight.explanation import add_effect, say_effects
 from timeomni.insight.facts import measure
 from timeomni.insight.paths import quantiles_of
 from timeomni.insight.rationale import Estimate, Rationale
-from timeomni.models.base import Ability, Band, Completion, Model, P
+from timeomni.models.base import Ability, Band, Completion, Model, Picture
 from timeomni.schema.estimates import EstimateOptions, Estimates
 from timeomni.schema.replies import Answered, Notice
 from timeomni.series.axis import TimeAxis
@@ -93,7 +93,7 @@ class Estimating(Task):
             model.extra_cost(steps, len(series.covariates), self.paths_for(series, wanted) * wanted) for series in group
         )
 
-    def prepare(self, model: Model[P], group: list[Series]) -> list[View[P]]:
+    def prepare[P: Picture](self, model: Model[P], group: list[Series]) -> list[View[P]]:
         views = []
         for masks in zip(*map(self.masks, group), strict=True):
             findings, bands = self.examined(model, group, masks)
@@ -111,7 +111,7 @@ class Estimating(Task):
         findings = [own for own, _ in examined]
         return findings, self._bands(group, masks, findings, [effects for _, effects in examined])
 
-    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[Answered]:
+    def finish[P: Picture](self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[Answered]:
         results: list[list[Result]] = [[] for _ in group]
         for view, masks in zip(views, zip(*map(self.masks, group), strict=True), strict=True):
             bands = self._bands(group, masks, view.findings, [None] * len(group))

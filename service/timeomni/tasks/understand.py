@@ -21,7 +21,7 @@ from timeomni.insight.monitor.verdict import Incident, Verdict, review, watch
 from timeomni.insight.question import Question, Said
 from timeomni.insight.rationale import Rationale
 from timeomni.insight.wording import Words
-from timeomni.models.base import Ability, Band, Model, P
+from timeomni.models.base import Ability, Band, Model, Picture
 from timeomni.schema import understand as schema
 from timeomni.schema.replies import Notice, Timestamps
 from timeomni.series.axis import TimeAxis
@@ -88,7 +88,7 @@ class Understand(Task):
     def output_numbers(self, series: Series) -> int:
         return (self.asked.last or len(series.values)) * (1 + 2 * self.asked.expected)
 
-    def prepare(self, model: Model[P], group: list[Series]) -> list[View[P]]:
+    def prepare[P: Picture](self, model: Model[P], group: list[Series]) -> list[View[P]]:
         cycles = [find_cycles(self._subject(s).known, s.candidate_periods, self.asked.period) for s in group]
         bands = [Band(s.values, np.zeros(len(s.values), bool), own) for s, own in zip(group, cycles, strict=True)]
         questions = [question for band in range(len(group)) for question in self._asked(band, group, cycles)]
@@ -98,7 +98,9 @@ class Understand(Task):
             ]
         return [View(cycles, model.pose(bands, list(dict.fromkeys(questions)), self.options))]
 
-    def finish(self, model: Model[P], group: list[Series], views: list[View[P]]) -> list[schema.Understanding]:
+    def finish[P: Picture](
+        self, model: Model[P], group: list[Series], views: list[View[P]]
+    ) -> list[schema.Understanding]:
         (view,) = views
         said: dict[Question, list[Said]] = {}
         for picture in view.pictures:

@@ -20,7 +20,7 @@ class Panel:
     covariates: dict[str, Floats] = field(default_factory=dict)  # each is shaped as `values`
     holidays: str | None = None
 
-    def only(self, rows: Mask) -> "Panel":
+    def only(self, rows: Mask) -> Panel:
         covariates = {name: values[rows] for name, values in self.covariates.items()}
         return replace(self, values=self.values[rows], covariates=covariates)
 

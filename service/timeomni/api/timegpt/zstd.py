@@ -15,7 +15,7 @@ WINDOW_LOG = 23  # 8 MiB, the most that RFC 9659 lets an HTTP body ask of a deco
 class Decompressing(Request):
     """Its stream is the plain body, a little at a time, so whoever reads it applies the limits to the true size."""
 
-    async def stream(self) -> AsyncGenerator[bytes, None]:
+    async def stream(self) -> AsyncGenerator[bytes]:
         decoder = zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: WINDOW_LOG})
         try:
             async for packed in super().stream():
@@ -26,7 +26,7 @@ class Decompressing(Request):
                     await asyncio.sleep(0)
             if not decoder.eof or decoder.unused_data:
                 raise EOFError
-        except (zstd.ZstdError, EOFError):
+        except zstd.ZstdError, EOFError:
             raise Malformed("The body is not one whole zstd frame with a window of at most 8 MiB.") from None
 
 

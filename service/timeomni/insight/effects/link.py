@@ -30,7 +30,7 @@ class Link:
     offset: float | None  # that is added before the logarithm, in sigmas; None where effects add
 
     @classmethod
-    def candidates(cls, values: Floats) -> list["Link"]:
+    def candidates(cls, values: Floats) -> list[Link]:
         """The likelier first. Effects can multiply only a series that is never negative."""
         scale, observed = Scale.of(values), values[~np.isnan(values)]
         if observed.min() < 0:

@@ -16,7 +16,7 @@ _PARAMETERS |= {"feature_fraction": 0.6, "num_threads": 1, "verbosity": -1, "for
 _PARAMETERS |= {"bin_construct_sample_cnt": 1500}  # enough rows to place 48 bins
 
 
-Input = tuple[str | None, Floats]  # the covariate that it comes from, if any, and its value at each step
+type Input = tuple[str | None, Floats]  # the covariate that it comes from, if any, and its value at each step
 
 
 def inputs_of(columns: dict[str, Floats], smoother: Smoother, calendar: Calendar | None, day: int) -> list[Input]:

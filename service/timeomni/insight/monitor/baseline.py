@@ -30,7 +30,7 @@ class Baseline:
     noise: float  # around `long_level`
 
     @classmethod
-    def of(cls, values: Floats, times: Ints, known: int, cycles: Cycles) -> "Baseline":
+    def of(cls, values: Floats, times: Ints, known: int, cycles: Cycles) -> Baseline:
         adjusted = values
         for period in sorted(cycles.periods):
             # Any two incidents look like a cycle, so it takes a third unless the frequency suggests that period.

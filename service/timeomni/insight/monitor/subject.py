@@ -25,14 +25,14 @@ class Subject:
     is_counter: bool = False
 
     @classmethod
-    def of(cls, readings: Floats, last: int | None) -> "Subject":
+    def of(cls, readings: Floats, last: int | None) -> Subject:
         return cls(readings, readings, np.ones(len(readings)), len(readings) - (last or 0))
 
     @property
     def known(self) -> Floats:
         return self.values[: self.known_steps]
 
-    def as_counter(self) -> "Subject":
+    def as_counter(self) -> Subject:
         """Each reading's rise for each step since the one before it. A fall is a reset, and tells nothing."""
         times = np.flatnonzero(~np.isnan(self.readings))
         rates, spans = np.full(len(self.readings), np.nan), self.factor.copy()
@@ -42,7 +42,7 @@ class Subject:
         rates = np.where(rates >= 0, rates.round(decimals), np.nan)
         return self._if_enough(replace(self, values=rates, factor=spans, is_counter=True))
 
-    def without_effects(self, cycles: Cycles, calendar: Calendar) -> "Subject":
+    def without_effects(self, cycles: Cycles, calendar: Calendar) -> Subject:
         """The effects are measured on the known steps alone. A day on which it is always closed is left out."""
         seen = np.where(np.arange(len(self.values)) < self.known_steps, self.values, np.nan)
         effects = measure_effects(seen, cycles, calendar, [])
@@ -60,5 +60,5 @@ class Subject:
         noise = np.maximum(factor * expectation.noise, SMALLEST_NUMBER)
         return replace(expectation, values=readings, expected=expected, noise=noise)
 
-    def _if_enough(self, other: "Subject") -> "Subject":
+    def _if_enough(self, other: Subject) -> Subject:
         return other if np.count_nonzero(~np.isnan(other.known)) >= FEWEST_POINTS else self

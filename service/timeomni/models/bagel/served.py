@@ -39,7 +39,7 @@ class TimeOmniVL(Model[BagelPicture]):
         """Without a folder, the roles that need the weights fetch them from the Hugging Face Hub."""
         self.settings, self.folder = settings, folder
 
-    def __reduce__(self) -> tuple[type["TimeOmniVL"], tuple[Settings, Path | None]]:
+    def __reduce__(self) -> tuple[type[TimeOmniVL], tuple[Settings, Path | None]]:
         """What `serve` sends to its second process is the description, never the loaded weights."""
         return TimeOmniVL, (self.settings, self.folder)
 
@@ -123,7 +123,7 @@ class TimeOmniVL(Model[BagelPicture]):
         return self.folder or HUB_REPO
 
     @cached_property
-    def _local(self) -> "LocalRoles":
+    def _local(self) -> LocalRoles:
         from timeomni.models.bagel.roles import LocalRoles
 
         return LocalRoles(self._source, self.settings.precision, self.settings.thought == "reference")

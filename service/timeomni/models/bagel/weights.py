@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from timeomni.errors import BadModel
 
 # A tensor's name in the checkpoint -> the parameter, or the part of a fused one, that receives it.
-Destinations = dict[str, Tensor]
+type Destinations = dict[str, Tensor]
 
 
 def named_under(prefix: str, module: nn.Module) -> Destinations:

@@ -45,7 +45,7 @@ class BandBatch:
         return mean
 
     @cached_property
-    def parts(self) -> "Parts":
+    def parts(self) -> Parts:
         return Parts(self, self.values)
 
     @cached_property

@@ -6,14 +6,14 @@ none of the mixer's inner state, so a mixer that was fine-tuned or trained furth
 """
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from timeomni.arrays import Floats, Ints
 from timeomni.models.mini.band_batch import BandBatch
 from timeomni.models.mini.base_forecasts import BASE_FORECASTS
-from timeomni.models.mini.features import BASES, CUES, SUMMARY, Array, Features
+from timeomni.models.mini.features import BASES, CUES, SUMMARY, Features
 from timeomni.models.mini.layout import MiniPicture
 from timeomni.models.mini.neighbours import ALL
 
@@ -33,7 +33,7 @@ class Mixed(NamedTuple):
     summary: Floats
 
 
-class Candidates(NamedTuple, Generic[Array]):
+class Candidates[Array](NamedTuple):
     """Amounts are in sigmas."""
 
     locations: Array  # (pixels, CANDIDATES)
@@ -45,7 +45,7 @@ class Candidates(NamedTuple, Generic[Array]):
     pixel_cues: Array  # (pixels, PIXEL_CUES)
     band_cues: Array  # (bands, BAND_CUES)
 
-    def at(self, pixels: slice) -> "Candidates[Array]":
+    def at(self, pixels: slice) -> Candidates[Array]:
         *of_pixels, band_cues = self
         return Candidates._make([*(part[pixels] for part in of_pixels), band_cues])  # type: ignore[index]
 

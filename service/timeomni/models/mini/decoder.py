@@ -91,7 +91,7 @@ class MiniDecoder:
             estimates[:, within] = torch.stack(self.network.mixer(tile, said, targets)).cpu().numpy()
         cues, summaries = statistics_of(batch, features, (band, step))
         ends = np.searchsorted(band, np.arange(1, len(pictures)))
-        return map(Mixed, np.split(estimates, ends, axis=1), np.split(cues, ends), summaries)
+        return map(Mixed, np.split(estimates, ends, axis=1), np.split(cues, ends), summaries, strict=True)
 
     def _blend(self, candidates: Candidates[Tensor], said: Tensor, band: Tensor) -> tuple[Expectation, Tensor]:
         """In parts, since the blender's layers take 1.6 kB a pixel and an imputation may have a million."""

@@ -1,6 +1,6 @@
 """All that the mixer is shown: the base forecasts, how well each has done, and cues about each pixel's place."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,8 @@ CUES, SUMMARY = 14, BASES + 9
 _LAST, _PLAIN = map(BASE_FORECASTS.index, ("level:last", "season+level:cycle"))
 SMALLEST_ERROR = 1e-3  # sigmas
 
-Array = TypeVar("Array")
 
-
-class Features(NamedTuple, Generic[Array]):
+class Features[Array](NamedTuple):
     """Amounts are in sigmas."""
 
     anchor: Array  # (bands, steps): the value where observed, else the plainest base forecast

@@ -55,7 +55,7 @@ class Expectation(NamedTuple):
     on_floor: Tensor  # the chance of exactly that
     condition: Tensor  # (pixels, CONDITION)
 
-    def at(self, pixels: slice | Tensor) -> "Expectation":
+    def at(self, pixels: slice | Tensor) -> Expectation:
         off_floor = LocationScale(*(part[pixels] for part in self.off_floor))
         return Expectation(off_floor, self.floor[pixels], self.on_floor[pixels], self.condition[pixels])
 

@@ -20,7 +20,7 @@ class Frame:
     origin: int = 0
 
     @classmethod
-    def of(cls, values: Floats, start: int, horizon: int) -> "Frame":
+    def of(cls, values: Floats, start: int, horizon: int) -> Frame:
         times = start + np.flatnonzero(~np.isnan(values[start:]))
         observed, origin = values[times], int(times[0])
         first, last = float(observed[0]), float(observed[-1])

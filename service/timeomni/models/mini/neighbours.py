@@ -47,7 +47,7 @@ class Neighbours:
         self.gap_after = np.where(self._count_after, places[self._after] - here, np.inf).astype(np.float32)
         self._windows: dict[int | bytes, tuple[Ints, Ints, Floats, Floats]] = {}
 
-    def looking_back(self, bands: Mask) -> "Neighbours":
+    def looking_back(self, bands: Mask) -> Neighbours:
         """The same, except that in these bands a pixel with earlier neighbours has no later ones."""
         if not bands.any():
             return self

@@ -22,7 +22,7 @@ class Network(nn.Module):
         self.flow = Flow(PATH_CUES)
 
     @classmethod
-    def load(cls, folder: Path) -> "Network":
+    def load(cls, folder: Path) -> Network:
         network = cls()
         network.load_state_dict(weights_in(folder))
         return network

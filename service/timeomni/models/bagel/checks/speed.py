@@ -27,7 +27,7 @@ class Timing:
     peak_bytes: int | None  # reserved on a GPU
     image: Pixels
 
-    def levels_from(self, other: "Timing") -> float:
+    def levels_from(self, other: Timing) -> float:
         """The mean difference between the two images, in levels of 255."""
         return float(np.abs(self.image.astype(int) - other.image).mean())
 
