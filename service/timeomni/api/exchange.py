@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request
 from starlette.datastructures import Headers, QueryParams
@@ -34,7 +34,6 @@ from timeomni.tables.answers import check_rows
 from timeomni.tasks import AnyTask
 
 LARGE_ORDER = 4 << 20  # bytes that it may hold; a caller with unread replies is refused a larger one
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Exchange:
         accepted = {"Location": location, "Preference-Applied": "respond-async"}
         return Response(self._job(state, request), 202, accepted, "application/json")
 
-    async def read(
+    async def read[T](
         self,
         request: Request,
         owner: str,
@@ -195,7 +194,7 @@ def _note(request: Request, order: Order) -> None:
     request.state.model, request.state.work_s = order.model, order.price.cost
 
 
-async def _while_connected(request: Request, work: Awaitable[T]) -> T:
+async def _while_connected[T](request: Request, work: Awaitable[T]) -> T:
     """The work's result. It is cancelled if the caller hangs up first."""
     working, hangup = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:

@@ -60,7 +60,7 @@ def checked_outline(body: Body, settings: Settings) -> Outline | None:
         if count_marks(fields["series"], b"{") > 4 * settings.max_series:  # outlining millions takes a second
             _check(len(msgspec.json.decode(fields["series"], type=list[_Unread])), 0, settings)
         series = msgspec.json.decode(fields["series"], type=list[_Series] | _PackedSeries)
-    except (msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError):
+    except msgspec.DecodeError, KeyError, RecursionError, UnicodeDecodeError:
         return None
     if isinstance(series, _PackedSeries):
         sizes, stand_in = _packed_sizes(series, settings), Raw(b'{"y":[0],"sizes":[1]}')

@@ -123,7 +123,7 @@ class Dispatcher:
             while state and not state.ended:
                 await self.watch.require(model, order.stages)
                 state, answers = await self.broker.collect(job_id, HEARTBEAT_S)
-        except (Unavailable, asyncio.CancelledError):
+        except Unavailable, asyncio.CancelledError:
             dropping = asyncio.create_task(self._drop(job_id))  # the caller's error need not wait for this
             self._dropping.add(dropping)
             dropping.add_done_callback(self._dropping.discard)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import ONE_DAY, ONE_MONTH, Floats, Ints
 from timeomni.errors import InvalidInput, TooLarge
 from timeomni.schema.replies import Notice
 from timeomni.series.axis import Axis, NumberAxis, TimeAxis
@@ -20,7 +20,7 @@ JITTER = 0.1  # of a stated step: how late or early a logger's stamp may be
 ROUNDING = 0.02  # of a numeric step: enough for months written as 2024.083
 NEAR_MONTH_EDGE = np.timedelta64(4, "D")  # a long weekend may come between it and the nearest trading day
 _RESAMPLE = '`resample` to "mean", "sum", "last" or "max"'
-Clock = tuple[Stamps, bool]  # the stamps on one clock, and whether that is the wall clock
+type Clock = tuple[Stamps, bool]  # the stamps on one clock, and whether that is the wall clock
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def _rounded(stamps: Stamps, step: Step) -> Stamps | None:
     """The times that stamps a little early or late were aiming at, or None if they are too scattered."""
     if step.months:
         dates, months = stamps.astype("M8[D]"), stamps.astype("M8[M]")
-        for edges in (months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1):
+        for edges in (months.astype("M8[D]"), (months + ONE_MONTH).astype("M8[D]") - ONE_DAY):
             if (edges != dates).any() and np.abs(edges - dates).max() <= NEAR_MONTH_EDGE:
                 stamps = stamps + (edges - dates)
                 break
@@ -217,5 +217,5 @@ def _uneven(stamps: Sequence[Stamp], times: np.ndarray, advice: str) -> InvalidI
     sizes, counts = np.unique(gaps, return_counts=True)
     usual = sizes[counts.argmax()]
     odd = int(np.argmax(2 * (gaps % usual > 0) + (gaps != usual)))
-    pair = f"{stamps[sent_at[odd]]} is followed by {stamps[sent_at[odd + 1]]}"
+    pair = f"{stamps[int(sent_at[odd])]} is followed by {stamps[int(sent_at[odd + 1])]}"
     return InvalidInput(f"its timestamps lie on no regular grid ({pair}). {advice}")

@@ -16,12 +16,12 @@ _PARAMETERS |= {"feature_fraction": 0.6, "num_threads": 1, "verbosity": -1, "for
 _PARAMETERS |= {"bin_construct_sample_cnt": 1500}  # enough rows to place 48 bins
 
 
-Input = tuple[str | None, Floats]  # the covariate that it comes from, if any, and its value at each step
+type Input = tuple[str | None, Floats]  # the covariate that it comes from, if any, and its value at each step
 
 
 def inputs_of(columns: dict[str, Floats], smoother: Smoother, calendar: Calendar | None, day: int) -> list[Input]:
     steps = np.arange(len(smoother.observed))
-    times = [steps % day, steps % smoother.period // day]
+    times: list[np.ndarray] = [steps % day, steps % smoother.period // day]
     if calendar:
         day_of_year = (calendar.dates - calendar.dates.astype("M8[Y]")).astype(int)[calendar.unit_of_step]
         times = [*np.divmod(calendar.time_of_week, DAY), day_of_year]
