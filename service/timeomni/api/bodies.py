@@ -24,7 +24,7 @@ class MappedFile(mmap.mmap):
 
     file: IO[bytes]
 
-    def __new__(cls, file: IO[bytes]) -> "MappedFile":
+    def __new__(cls, file: IO[bytes]) -> MappedFile:
         mapped = super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
         mapped.file = file
         return mapped

@@ -109,7 +109,7 @@ def _sample(series: _Series, size: int) -> list[Stamp] | None:
         return None
     try:
         return _STAMPS.decode(b"[%b]" % b",".join(firsts + [last] * (size - len(firsts))))
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return None
 
 

@@ -23,7 +23,7 @@ def fewest_steps(samples: Sequence[Sequence[Stamp]], asked: CommonOptions) -> Fl
 
     A series that is placed at all has at least this many steps.
     """
-    stamps = list(chain.from_iterable(samples)) + [asked.end] * (asked.end is not None)
+    stamps = list(chain.from_iterable(samples)) + ([] if asked.end is None else [asked.end])
     try:
         if asked.time_unit or str in map(type, stamps):
             steps = _between_times(stamps, len(samples), asked)

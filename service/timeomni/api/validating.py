@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import islice
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -18,11 +17,10 @@ from timeomni.schema.series import SeriesIn
 from timeomni.settings import MIB
 from timeomni.tables.marks import count_bare_colons
 
-Parsed = TypeVar("Parsed", bound=BaseModel)
 _FIELD = re.compile(rb'\w"\s*:')
 
 
-def validated(kind: type[Parsed], text: bytes, within: tuple[str | int, ...] = ()) -> Parsed:
+def validated[Parsed: BaseModel](kind: type[Parsed], text: bytes, within: tuple[str | int, ...] = ()) -> Parsed:
     """`within` is the text's place in the body."""
     try:
         return kind.model_validate_json(text.removeprefix(BOM_UTF8))

@@ -58,7 +58,7 @@ class Plan:
     @classmethod
     def of(
         cls, model: Model[Any], task: AnyTask, pieces: list[Piece[Any]], request_id: str, settings: Settings
-    ) -> "Plan":
+    ) -> Plan:
         sent = [(series, 1) for piece in pieces for series in piece.series]
         held = held_bytes(model, task, sent, settings)
         for piece in pieces:

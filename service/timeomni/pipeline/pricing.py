@@ -26,7 +26,7 @@ class Price:
     held_bytes: int
 
     @classmethod
-    def of(cls, model: Model[Any], task: AnyTask, alike: Alike, settings: Settings) -> "Price":
+    def of(cls, model: Model[Any], task: AnyTask, alike: Alike, settings: Settings) -> Price:
         """From stand-ins for a request's series. Refuses what passes a limit."""
         held = held_bytes(model, task, alike, settings)
         if task.asked.multivariate:  # splitting a group never makes it cheaper

@@ -42,7 +42,7 @@ def extrapolated(filled: Floats, observed: Mask) -> tuple[Floats, Floats]:
     return np.nan_to_num(estimates + means), np.nan_to_num(errors, nan=_WILDEST)
 
 
-def _recurrence(polynomial: Floats, shocks: Floats) -> Floats:
+def _recurrence(polynomial: np.ndarray, shocks: np.ndarray) -> Floats:
     """Solved as a banded triangular system. `scipy.signal.lfilter` is slower, and its import takes 48 MB."""
     diagonals = np.tile(polynomial, (shocks.shape[1], 1)).T
     solved: Floats = dtbtrs(diagonals, shocks.T, uplo="L", diag="U")[0]

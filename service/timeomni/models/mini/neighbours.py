@@ -36,7 +36,7 @@ class Neighbours:
         self._after = ranks.reshape(bands, steps)
         self._before = self._after - observed
         row_sizes = np.bincount(row[observed], minlength=periods.sum()).astype(rank_type, copy=False)
-        row_ends = row_sizes.cumsum(dtype=rank_type)
+        row_ends = row_sizes.cumsum().astype(rank_type, copy=False)
         self._count_before = self._before - (row_ends - row_sizes)[row]
         self._count_after = row_ends[row] - self._after
 
