@@ -16,7 +16,7 @@ import pytest
 from harness import fairness
 from harness.calls import post, problem
 from harness.jobs import AS_JOB
-from harness.processes import Stack, eventually
+from harness.processes import Stack
 from timeomni.models.mini.folder import BUILT_IN
 
 MOST_POINTS, SERIES = 60_000, 1200
@@ -124,17 +124,11 @@ def test_a_call_of_timegpt_is_priced_unparsed(small, windows, status, cause):
     assert cause in problem(small.post("/v2/cross_validation", content=body), status)
 
 
-def test_a_request_that_passed_on_its_price_has_leeway_and_no_more(small):
+def test_a_request_that_passed_on_its_price_is_still_not_left_to_time_out(small):
     """A threshold is an option of single series, which the price leaves out. Here it is most of the work."""
-
-    def status(count, pack=heavy):
-        body = {"series": [{"values": [1, 2, 4] * 4, "threshold": {"above": 3}}] * count, "horizon": 50}
-        return small.post("/v1/forecast", content=pack(body | {"quantiles": []})).status_code
-
-    assert status(1000) == 413
-    assert status(600, json.dumps) == 413  # its work is estimated at 6.5 s, and a caller may wait 5
-    assert status(600) != 413
-    eventually(lambda: status(1000) == 413)  # and not 429, so its work has left the queue
+    series = [{"values": [1, 2, 4] * 4, "threshold": {"above": 3}}] * 600  # estimated at 6.5 s; a caller may wait 5
+    body = heavy({"series": series, "horizon": 50, "quantiles": []})
+    assert "respond-async" in problem(small.post("/v1/forecast", content=body), 413)
 
 
 @pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])

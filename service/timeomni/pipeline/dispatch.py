@@ -23,8 +23,8 @@ from timeomni.settings import Settings
 from timeomni.tasks import AnyTask
 
 RESERVE = 0.5  # where there are several key names, each stops at two thirds of the memory that the others leave
-# A request that was admitted on its price may turn out dearer, or find that the load has grown during its parse. Rather
-# than waste the parse, it gets this many times the wait and the queue, and leaves that much less in reserve.
+# A request that was admitted on its price may find that the load has grown during its parse. Rather than waste the
+# parse, it gets this many times the queue, and leaves that much less in reserve.
 LEEWAY = 2
 
 
@@ -114,7 +114,7 @@ class Dispatcher:
         """Wait for the answer. If this is cancelled, as when the caller leaves, the work is dropped."""
         model = order.model
         await self.watch.require(model, order.stages)
-        check_wait(order.price, self.watch.speeds(model), self.settings, order.leeway)
+        check_wait(order.price, self.watch.speeds(model), self.settings)
         job_id = secrets.token_hex(16)
         try:
             await self._admit(order, job_id, owner, waits=True)

@@ -77,9 +77,9 @@ def check_piece(piece: Piece[Any], settings: Settings) -> None:
         raise TooLarge(f"{piece.name} alone needs about {piece.cost:,.0f} s. Ask for less, such as fewer windows.")
 
 
-def check_wait(price: Price, speeds: list[float], settings: Settings, leeway: float = 1) -> None:
+def check_wait(price: Price, speeds: list[float], settings: Settings) -> None:
     needs_s = max(price.cost / sum(speeds), price.longest / max(speeds))
-    if needs_s > settings.sync_timeout_s * leeway:
+    if needs_s > settings.sync_timeout_s:
         raise TooLarge(
             f"This needs about {needs_s:,.0f} s or more, and a caller may wait {settings.sync_timeout_s:,.0f} s. "
             "Send it with `Prefer: respond-async` to run it as a job."
