@@ -1,15 +1,19 @@
-"""The service under the `fev` package, which cuts the windows and does the scoring.
+# /// script
+# requires-python = ">=3.14"
+# dependencies = ["datasets>=4.8.5", "fev>=0.10", "httpx>=0.29", "orjson>=3.13"]
+# ///
+"""A running service under the `fev` package, which cuts the windows and does the scoring.
 
-    python -m benchmarks.leaderboard [TASKS] [--only WORD] [--url URL] [--out fev.csv]
+    uv run benchmarks/leaderboard.py [TASKS] [--only WORD] [--url URL] [--out fev.csv]
 
 TASKS is the path or the URL of a task list in fev's YAML form, and fev-bench's own by default. A task's `dataset_path`
 may be a local Parquet file. The output has a row for each task, in the form that `fev.leaderboard` reads.
+
+uv gives it an environment of its own, since fev needs an older huggingface-hub than the service does.
 """
 
 import argparse
-import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import fev
@@ -17,8 +21,6 @@ import httpx
 import numpy as np
 import orjson
 import pandas as pd
-
-from harness.processes import Stack
 
 FEV_BENCH = "https://raw.githubusercontent.com/autogluon/fev/refs/heads/main/benchmarks/fev_bench/tasks.yaml"
 HISTORY, SERIES_PER_REQUEST = 20_000, 50
@@ -59,14 +61,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="?", default=FEV_BENCH)
     parser.add_argument("--only", default="", metavar="WORD", help="the tasks with this in their name")
-    parser.add_argument("--url", help="of a running service; else one is started")
+    parser.add_argument("--url", default="http://127.0.0.1:8000")
     parser.add_argument("--out", type=Path, default=Path("fev.csv"))
     options, summaries = parser.parse_args(), []
     tasks = [task for task in fev.Benchmark.from_yaml(options.tasks).tasks if options.only in task.task_name]
-    with ExitStack() as held:
-        folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
-        url = options.url or held.enter_context(Stack(folder)).start("serve").ready().url
-        api = held.enter_context(httpx.Client(base_url=url, timeout=600))
+    with httpx.Client(base_url=options.url, timeout=600) as api:
         for task in tasks:
             summaries.append(summary_of(api, task))
             print(f"{task.task_name:40} {summaries[-1]['test_error']:.4f}", flush=True)

@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from uv import find_uv_bin
 
 from harness.calls import wave
 
@@ -32,7 +32,7 @@ def test_fev_scores_the_service_with_covariates_and_several_targets(service_url,
 
     arguments = [tmp_path / "tasks.yaml", "--url", service_url, "--out", tmp_path / "scores.csv"]
     subprocess.run(
-        [sys.executable, "-m", "benchmarks.leaderboard", *arguments],
+        [find_uv_bin(), "run", "benchmarks/leaderboard.py", *arguments],
         cwd=Path(__file__).parents[1],
         env=os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"},
         check=True,
