@@ -35,20 +35,19 @@ def mixer_losses(network: Network, batch: Batch, generator: torch.Generator, bfl
 
     truth = batch.truth.flatten()
     misses = truth - estimate.location
+    pinball = (
+        pinball_loss(misses + estimate.below, 0.1)
+        + 2 * pinball_loss(misses, 0.5)
+        + pinball_loss(misses - estimate.above, 0.9)
+    )
     # Each band counts in units of its own expected spread, so that noisy series do not drown the rest.
     spread = (estimate.below + estimate.above).detach().view(bands, -1).mean(1) / 2 + 0.01
-    pinball = spread_loss(misses, estimate).view(bands, -1).mean(1)
+    pinball = pinball.view(bands, -1).mean(1)
     unit = torch.maximum(spread, pinball.detach() / WORST_SURPRISE)
     return {
         "quantile": (pinball / unit).mean(),
         "error": (misses.detach().abs().view(bands, -1).mean(1) + 0.01).log().mean(),
     }
-
-
-def spread_loss(misses: Tensor, estimate: LocationScale) -> Tensor:
-    """Of the median, twice, and of the ends of the spreads."""
-    ends = pinball_loss(misses + estimate.below, 0.1) + pinball_loss(misses - estimate.above, 0.9)
-    return ends + 2 * pinball_loss(misses, 0.5)
 
 
 def pinball_loss(misses: Tensor, level: float | Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from timeomni.arrays import Floats, Ints
+from timeomni.arrays import Floats
 from timeomni.series.series import Series
 from timeomni.training.panel import Panel
 from timeomni.training.parts import chance, log_uniform, standard
@@ -39,11 +39,8 @@ def synthetic_source(rng: Generator, steps: int, bands: int) -> tuple[Floats, tu
     return values, tuple(int(period) for period in candidate_periods if period >= 2) if chance(rng, 0.85) else ()
 
 
-def corpus_source(panels: Sequence[Panel], synthetic_share: float = 0.4, mixup: float = 0.0) -> Source:
-    """Stretches of real series, varied so that the network cannot learn them by heart.
-
-    `mixup` is the share that also get other stretches of their panel added, from other times.
-    """
+def corpus_source(panels: Sequence[Panel], synthetic_share: float = 0.4) -> Source:
+    """Stretches of real series, varied so that the network cannot learn them by heart."""
     panels = [*panels, *(coarser for panel in panels if panel.axis for coarser in _coarser(panel))]
     spans = [[np.flatnonzero(~np.isnan(series))[[0, -1]] for series in panel.values] for panel in panels]
     lengths = np.array([np.median(np.diff(span)) for span in spans])
@@ -71,8 +68,6 @@ def corpus_source(panels: Sequence[Panel], synthetic_share: float = 0.4, mixup: 
         if bands == 1 and chance(rng, 0.2):  # a total of a few series, which is smoother than each
             others = table[rng.integers(len(table), size=rng.integers(1, 5)), stretch]
             values += others[~np.isnan(others).any(1)].sum(0)
-        if mixup and chance(rng, mixup):
-            values = _mixed_up(rng, values, table, spans[index])
         values = np.stack([_varied(rng, band, candidate_periods) for band in values])
         return values, candidate_periods if chance(rng, 0.9) else ()
 
@@ -86,16 +81,6 @@ def _coarser(panel: Panel) -> Iterator[Panel]:
         means = panel.values[:, : steps * size].reshape(len(panel.values), steps, size).mean(2)
         if (kept := (~np.isnan(means)).sum(1) >= max(steps / 2, 100)).any():
             yield Panel(means[kept], candidate_periods, panel.weight / 2)
-
-
-def _mixed_up(rng: Generator, values: Floats, table: Floats, spans: Sequence[Ints]) -> Floats:
-    steps, size = values.shape[1], float(np.nan_to_num(values - np.fmin.reduce(values, None)).std())
-    for row in rng.integers(len(table), size=rng.integers(1, 3)):
-        first, last = spans[row]
-        other = table[row, rng.integers(first, max(last + 2 - steps, first + 1)) :][:steps]
-        if len(other) == steps and np.isnan(other).mean() < 0.02:
-            values = values + log_uniform(rng, 0.15, 1) * size * standard(np.nan_to_num(other, nan=np.nanmean(other)))
-    return values
 
 
 def _varied(rng: Generator, values: Floats, candidate_periods: tuple[int, ...]) -> Floats:

@@ -70,13 +70,6 @@ def rotary(angles: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
 
 
-def rotary_rates(periods: Tensor) -> Tensor:
-    """(bands, 2) cycles in tokens, to (bands, HEAD / 2) angles a token: those cycles, their halves, and fixed ones."""
-    cyclic = 2 * torch.pi / torch.cat([periods, periods / 2], 1)
-    steady = F.pad(0.45 ** torch.arange(8, device=periods.device), (0, HEAD // 2 - 12))
-    return torch.cat([cyclic, steady.expand(len(periods), -1)], 1)
-
-
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
 

@@ -1,5 +1,6 @@
 """The decoder's transformer. It weighs the base forecasts into a location and a scale for each masked pixel."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from timeomni.models.mini.band_batch import PATCH
 from timeomni.models.mini.base_forecasts import BASE_FORECASTS, CORRECTIONS
 from timeomni.models.mini.features import BASES, CUES, SMALLEST_ERROR, SUMMARY, Features
 from timeomni.models.mini.flow import LocationScale
-from timeomni.models.mini.layers import HEAD, NORM_EPS, Block, Linear, SwiGlu, compress, mlp, rotary, rotary_rates
+from timeomni.models.mini.layers import HEAD, NORM_EPS, Block, Linear, SwiGlu, compress, mlp, rotary
 from timeomni.models.mini.refiner import Refiner
 from timeomni.models.mini.vocabulary import IDS
 
@@ -127,8 +128,11 @@ def _joined(*features: Tensor) -> Tensor:
 
 def _positions(periods: Tensor, inside: Tensor, dtype: torch.dtype) -> tuple[tuple[Tensor, Tensor], Tensor]:
     """Rotary turns that include the band's own cycles, and an attention bias that fades with distance."""
-    device, tokens = periods.device, inside.shape[1]
+    device, (bands, tokens) = periods.device, inside.shape
     back = torch.arange(tokens - 1, -1, -1, device=device)  # counted from the end, which padding does not move
+    cyclic = 2 * math.pi * PATCH / torch.cat([periods, periods / 2], 1)
+    steady = F.pad(0.45 ** torch.arange(8, device=device), (0, HEAD // 2 - 12))
+    rates = torch.cat([cyclic, steady.expand(bands, -1)], 1)
     fading = torch.linspace(0, -1.5, WIDTH // HEAD, device=device)[:, None, None] * (back - back[:, None]).abs().log1p()
     bias = torch.where(inside[:, None, None], fading, -torch.inf)
-    return rotary(back[:, None] * rotary_rates(periods / PATCH)[:, None, None]), bias.to(dtype)
+    return rotary(back[:, None] * rates[:, None, None]), bias.to(dtype)
