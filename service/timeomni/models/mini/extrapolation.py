@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
+from scipy.signal import lfilter
 
 from timeomni.arrays import Floats, Ints, Mask
 
@@ -36,17 +36,10 @@ def extrapolated(filled: Floats, observed: Mask) -> tuple[Floats, Floats]:
         shocks = np.zeros((2, len(recent) + filled.shape[1] - origin + 1))
         shocks[0, : len(recent)] = np.convolve(recent, polynomial)[: len(recent)]
         shocks[1, len(recent)] = 1
-        path, response = _recurrence(polynomial, shocks)[:, len(recent) : -1].clip(-_WILDEST, _WILDEST)
+        path, response = lfilter([1], polynomial, shocks)[:, len(recent) : -1].clip(-_WILDEST, _WILDEST)
         estimates[band, origin:] = path
         errors[band, origin:] *= np.sqrt(np.square(response).cumsum())
     return np.nan_to_num(estimates + means), np.nan_to_num(errors, nan=_WILDEST)
-
-
-def _recurrence(polynomial: np.ndarray, shocks: np.ndarray) -> Floats:
-    """Solved as a banded triangular system. `scipy.signal.lfilter` is slower, and its import takes 48 MB."""
-    diagonals = np.tile(polynomial, (shocks.shape[1], 1)).T
-    solved: Floats = dtbtrs(diagonals, shocks.T, uplo="L", diag="U")[0]
-    return solved.T
 
 
 def _fit_windows(centred: Floats, observed: Mask, edges: Ints, is_used: Mask) -> tuple[Floats, Floats]:
